@@ -1,0 +1,1 @@
+"""An evaluation platform for LLM agents that keeps the facts behind every verdict."""
