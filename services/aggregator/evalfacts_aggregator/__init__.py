@@ -1,0 +1,1 @@
+"""The aggregator: verdicts and reports, projected from the facts."""

@@ -1,0 +1,5 @@
+"""The aggregator's tables."""
+
+from sqlalchemy import MetaData
+
+metadata = MetaData()

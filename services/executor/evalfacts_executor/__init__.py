@@ -1,0 +1,1 @@
+"""The executor: runs, and exactly N attempts per case."""

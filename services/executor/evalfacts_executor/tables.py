@@ -1,0 +1,5 @@
+"""The executor's tables."""
+
+from sqlalchemy import MetaData
+
+metadata = MetaData()

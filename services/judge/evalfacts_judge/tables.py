@@ -1,0 +1,5 @@
+"""The judge's tables."""
+
+from sqlalchemy import MetaData
+
+metadata = MetaData()

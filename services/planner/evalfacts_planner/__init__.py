@@ -1,0 +1,1 @@
+"""The planner: the catalog, recorded rows and frozen plans."""

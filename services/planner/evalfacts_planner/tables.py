@@ -1,0 +1,5 @@
+"""The planner's tables."""
+
+from sqlalchemy import MetaData
+
+metadata = MetaData()

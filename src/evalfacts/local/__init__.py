@@ -1,0 +1,1 @@
+"""A private PostgreSQL and NATS, and the four services in one process."""

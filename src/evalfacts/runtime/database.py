@@ -1,0 +1,104 @@
+"""A service's connections to its own schema."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from functools import cache
+from typing import Any
+
+import asyncpg
+from sqlalchemy import ARRAY, BindParameter, Executable, Row, Table, bindparam, func, select
+from sqlalchemy.dialects.postgresql import Insert, insert
+from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+from sqlalchemy.types import TypeEngine
+
+AnyRow = Row[*tuple[Any, ...]]
+
+
+def role_of(service: str) -> str:
+    return f"evalfacts_{service}"
+
+
+def create_engine(url: str, *, default_user: str | None, settings: Mapping[str, str]) -> AsyncEngine:
+    """`url` is given to asyncpg as it is, so that libpq's options (host, sslmode) work."""
+    named_user = "@" in url.partition("?")[0] or "user=" in url
+
+    async def connect() -> "asyncpg.Connection[asyncpg.Record]":
+        user = None if named_user else default_user
+        return await asyncpg.connect(url, user=user, server_settings=dict(settings), timeout=10)
+
+    return create_async_engine(
+        "postgresql+asyncpg://",
+        async_creator=connect,
+        isolation_level="AUTOCOMMIT",
+        pool_size=6,
+        max_overflow=4,
+        pool_use_lifo=True,
+        # An error's text must not carry users' words into a log.
+        hide_parameters=True,
+    )
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the database could not be reached, so that the same call may work later."""
+    cause = getattr(error, "orig", error)
+    return (
+        isinstance(error, OSError | InterfaceError | OperationalError | PoolTimeout)
+        or getattr(error, "connection_invalidated", False)
+        # Connection exceptions, insufficient resources and operator intervention.
+        or str(getattr(cause, "sqlstate", ""))[:2] in ("08", "53", "57")
+    )
+
+
+class Database:
+    """Each statement commits alone, unless it is in a `transaction`."""
+
+    def __init__(self, url: str, service: str) -> None:
+        role = role_of(service)
+        settings = {
+            "role": role,
+            "search_path": service,
+            "application_name": role,
+            # A frozen process must not hold locks for long.
+            "idle_in_transaction_session_timeout": "30s",
+            # Plans are cached while the tables are tiny, and must still suit them at millions of rows.
+            "enable_seqscan": "off",
+            "jit": "off",
+        }
+        self._engine = create_engine(url, default_user=role, settings=settings)
+
+    async def rows(self, statement: Executable, values: Mapping[str, Any] | None = None) -> Sequence[AnyRow]:
+        async with self._engine.connect() as connection:
+            result = await connection.execute(statement, values)
+            return result.all() if result.returns_rows else []
+
+    async def row(self, statement: Executable, values: Mapping[str, Any] | None = None) -> AnyRow | None:
+        return next(iter(await self.rows(statement, values)), None)
+
+    @asynccontextmanager
+    async def transaction(self, isolation: str = "READ COMMITTED") -> AsyncIterator[AsyncConnection]:
+        async with self._engine.connect() as connection:
+            await connection.execution_options(isolation_level=isolation)
+            async with connection.begin():
+                yield connection
+
+    async def close(self) -> None:
+        await self._engine.dispose()
+
+
+def array(name: str, item: type[TypeEngine[Any]] | TypeEngine[Any]) -> BindParameter[Any]:
+    """One parameter for a whole list, so that the statement is the same at every length."""
+    return bindparam(name, type_=ARRAY(item, dimensions=1))
+
+
+@cache
+def bulk_insert(table: Table, *names: str) -> Insert:
+    """Inserts many rows in one statement. Give it `columns(rows, *names)` as its values."""
+    return insert(table).from_select(
+        names, select(*(func.unnest(array(f"all_{name}", table.c[name].type)) for name in names))
+    )
+
+
+def columns(rows: Sequence[Sequence[Any]], *names: str) -> dict[str, list[Any]]:
+    return {f"all_{name}": [row[index] for row in rows] for index, name in enumerate(names)}

@@ -1,0 +1,59 @@
+"""Runs services in this process: one in a cluster, all four on a laptop."""
+
+import asyncio
+import importlib
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+from evalfacts.client.api import Connection
+from evalfacts.runtime.bus import Bus
+from evalfacts.runtime.database import Database
+from evalfacts.runtime.outbox import Outbox
+from evalfacts.runtime.plans import Plans
+from evalfacts.runtime.server import start_server
+from evalfacts.runtime.service import Runtime, Service
+from evalfacts.runtime.tasks import cancel
+from evalfacts.runtime.telemetry import Tracer
+from evalfacts.settings import Settings
+
+
+@asynccontextmanager
+async def hosting(names: Sequence[str], settings: Settings, *, work: bool = True) -> AsyncIterator[None]:
+    """Serves on `settings.listen`. Leaving the block lets open calls finish; cancelling that drops them.
+
+    Without `work` the services answer calls and take on no runs.
+    """
+    async with AsyncExitStack() as stack:
+        bus, plans, connection = Bus(), Plans(), Connection(settings)
+        stack.push_async_callback(bus.close)
+        stack.push_async_callback(connection.close)
+        await bus.connect(settings.nats_url)
+
+        services: list[Service] = []
+        duties = [bus.keep_declared]
+        for name in names:
+            db, tracer = Database(settings.database_url, name), Tracer(name)
+            outbox = Outbox(db, bus)
+            stack.push_async_callback(db.close)
+            stack.push_async_callback(asyncio.to_thread, tracer.close)
+            stack.push_async_callback(_last_flush, outbox)
+            runtime = Runtime(name, settings, db, bus, outbox, plans, tracer, connection)
+            services.append(importlib.import_module(f"evalfacts_{name}.app").build(runtime))
+            duties += [outbox.relay, *(services[-1].duties if work else ())]
+
+        server = await start_server(settings.listen, settings.token, {s.descriptor: s.rpc for s in services})
+        stack.push_async_callback(server.stop, 1)
+        stack.push_async_callback(cancel, [asyncio.create_task(duty()) for duty in duties])
+        try:
+            yield
+        finally:
+            task = asyncio.current_task()
+            if work and task and not task.cancelling():
+                await asyncio.gather(*(service.drain() for service in services if service.drain))
+
+
+async def _last_flush(outbox: Outbox) -> None:
+    # What cannot be sent now stays in the table for the next process.
+    with suppress(Exception):
+        async with asyncio.timeout(2):
+            await outbox.flush()

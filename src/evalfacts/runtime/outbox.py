@@ -1,0 +1,55 @@
+"""Relays events from the outbox table, where they commit with their facts, to JetStream."""
+
+import asyncio
+import hashlib
+
+from google.protobuf.message import Message
+from sqlalchemy import BigInteger, Insert, any_, delete, insert, select
+
+from evalfacts.runtime.bus import Bus
+from evalfacts.runtime.database import Database, array
+from evalfacts.runtime.tables import outbox
+from evalfacts.runtime.tasks import persist, wait_for
+
+_BATCH = 500
+# Rows are read from the start and deleted: a cursor on `id` would skip a slow transaction's.
+_OLDEST = select(outbox).order_by(outbox.c.id).limit(_BATCH)
+_FORGET = delete(outbox).where(outbox.c.id == any_(array("ids", BigInteger)))
+
+
+def enqueue(subject: str, event: Message) -> Insert:
+    return insert(outbox).values(subject=subject, payload=event.SerializeToString())
+
+
+class Outbox:
+    def __init__(self, db: Database, bus: Bus) -> None:
+        self._db = db
+        self._bus = bus
+        self._filled = asyncio.Event()
+
+    def notify(self) -> None:
+        """Call after a commit that enqueued an event. Without it the event waits for the next poll."""
+        self._filled.set()
+
+    async def relay(self) -> None:
+        while True:
+            await wait_for(self._filled, 1)
+            sent = await persist("publishing events", self.flush)
+            # The first event goes at once; a stream of them goes in batches.
+            await asyncio.sleep(min(0.05, 0.005 * sent))
+
+    async def flush(self) -> int:
+        rows = await self._db.rows(_OLDEST)
+        if not rows:
+            return 0
+        previous: dict[str, bytes] = {}
+        for row in rows:
+            # In order, and only once where a subject would get the same event twice running.
+            if previous.get(row.subject) != row.payload:
+                previous[row.subject] = row.payload
+                message_id = f"{row.id}-{hashlib.sha256(row.subject.encode() + row.payload).hexdigest()[:16]}"
+                await self._bus.publish(row.subject, row.payload, message_id)
+        await self._db.rows(_FORGET, {"ids": [row.id for row in rows]})
+        if len(rows) == _BATCH:
+            self.notify()
+        return len(rows)

@@ -1,0 +1,45 @@
+"""What a service is given, and what it gives back. Each service's `app.build` joins the two."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from google.protobuf.descriptor import ServiceDescriptor
+
+from evalfacts.client.api import Api, Connection
+from evalfacts.runtime.bus import Bus
+from evalfacts.runtime.database import Database
+from evalfacts.runtime.outbox import Outbox
+from evalfacts.runtime.plans import Plans
+from evalfacts.runtime.tasks import Duty
+from evalfacts.runtime.telemetry import Tracer
+from evalfacts.settings import Settings
+
+
+@dataclass(frozen=True)
+class Runtime:
+    name: str
+    settings: Settings
+    db: Database
+    bus: Bus
+    outbox: Outbox
+    plans: Plans
+    tracer: Tracer
+    connection: Connection
+    _apis: dict[str, Api] = field(default_factory=dict)
+
+    def api(self, project: str) -> Api:
+        """The other services, called in this service's own name."""
+        if project not in self._apis:
+            self._apis[project] = self.connection.api(project, f"evalfacts-{self.name}")
+        return self._apis[project]
+
+
+@dataclass(frozen=True)
+class Service:
+    descriptor: ServiceDescriptor
+    # Has a method for each RPC: `async def Name(request, caller)`.
+    rpc: object
+    # Run for as long as the service works.
+    duties: Sequence[Duty] = ()
+    # Lets open calls finish, before the duties are stopped.
+    drain: Duty | None = None

@@ -1,0 +1,84 @@
+"""Every EVALFACTS_* environment variable."""
+
+import getpass
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from evalfacts.errors import invalid
+
+SERVICES = ("planner", "executor", "judge", "aggregator")
+DEFAULT_ADDRESSES = {service: f"127.0.0.1:{port}" for port, service in enumerate(SERVICES, start=7411)}
+
+Number = TypeVar("Number", int, float)
+
+
+def subject_token(place: str, name: str) -> str:
+    """Checks the name of a project or pool, which becomes one token of a NATS subject."""
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise invalid(place, f"{name[:80]!r} must be 1 to 64 letters, digits, - or _")
+    return name
+
+
+@dataclass(frozen=True)
+class Settings:
+    # Where the local stack keeps its data.
+    home: Path
+    # Who is calling, and in which project.
+    actor: str
+    project: str = "default"
+    # Where the services are, by name. Empty: commands use the local stack.
+    addresses: Mapping[str, str] = field(default_factory=dict)
+    # The bearer token that callers send and that `serve` demands.
+    token: str = ""
+    # Where `serve` listens.
+    listen: str = ""
+    # A URL with no user logs in as each service's own role.
+    database_url: str = ""
+    nats_url: str = ""
+    # A worker serves the runs of these pools only.
+    pools: tuple[str, ...] = ("default",)
+    # A worker that has not been heard of for this long is taken for dead.
+    lease_s: float = 6.0
+    # The most calls that one executor or judge process has open, over all runs.
+    max_calls: int = 1024
+
+    @classmethod
+    def from_environment(cls) -> "Settings":
+        def get(name: str, default: str = "") -> str:
+            return os.environ.get(f"EVALFACTS_{name}") or default
+
+        def positive(name: str, parse: Callable[[str], Number], default: Number) -> Number:
+            try:
+                if (value := parse(get(name, str(default)))) > 0:
+                    return value
+            except ValueError:
+                pass
+            raise invalid(f"EVALFACTS_{name}", f"{get(name)!r} is not a positive number")
+
+        data_home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
+        addresses = {service: get(f"{service.upper()}_ADDRESS", get("ADDRESS")) for service in SERVICES}
+        pools = get("POOLS", "default").split(",")
+        return cls(
+            home=Path(get("HOME", str(data_home / "evalfacts"))).expanduser().absolute(),
+            actor=get("ACTOR") or _os_user(),
+            project=subject_token("EVALFACTS_PROJECT", get("PROJECT", cls.project)),
+            addresses={service: address for service, address in addresses.items() if address},
+            token=get("TOKEN"),
+            listen=get("LISTEN"),
+            database_url=get("DATABASE_URL"),
+            nats_url=get("NATS_URL"),
+            pools=tuple(subject_token("EVALFACTS_POOLS", pool.strip()) for pool in pools),
+            lease_s=positive("LEASE_S", float, cls.lease_s),
+            max_calls=positive("MAX_CALLS", int, cls.max_calls),
+        )
+
+
+def _os_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user often has no name
+        return f"uid-{os.getuid()}"
