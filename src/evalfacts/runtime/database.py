@@ -6,12 +6,14 @@ from functools import cache
 from typing import Any
 
 import asyncpg
-from sqlalchemy import ARRAY, BindParameter, Executable, Row, Table, bindparam, func, select
+from sqlalchemy import ARRAY, BindParameter, ColumnElement, Executable, Row, Table, bindparam, func, select
 from sqlalchemy.dialects.postgresql import Insert, insert
 from sqlalchemy.exc import InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 from sqlalchemy.types import TypeEngine
+
+from evalfacts.errors import Refused, not_found
 
 AnyRow = Row[*tuple[Any, ...]]
 
@@ -90,6 +92,20 @@ class Database:
 def array(name: str, item: type[TypeEngine[Any]] | TypeEngine[Any]) -> BindParameter[Any]:
     """One parameter for a whole list, so that the statement is the same at every length."""
     return bindparam(name, type_=ARRAY(item, dimensions=1))
+
+
+def has_prefix(column: ColumnElement[str], prefix: str) -> ColumnElement[bool]:
+    """For hex ids. A range, so that the index serves it in a cached plan."""
+    prefix = prefix.lower() or "~"
+    return (column >= prefix) & (column < f"{prefix}g")
+
+
+def only_match(kind: str, name: str, rows: Sequence[AnyRow]) -> AnyRow:
+    if len(rows) > 1:
+        raise Refused(f"More than one {kind} matches {name!r}. Give more of its id.", reason="AMBIGUOUS_ID")
+    if not rows:
+        raise not_found(kind, name)
+    return rows[0]
 
 
 @cache

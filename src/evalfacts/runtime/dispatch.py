@@ -16,6 +16,9 @@ from evalfacts.runtime.tasks import cancel, log_failure, persist, wait_for
 Claim = TypeVar("Claim")
 Result = TypeVar("Result")
 
+# Does one claimed item, and does not raise.
+Work = Callable[[], Coroutine[Any, Any, Result]]
+
 _POLL_S = 1.0
 
 
@@ -25,7 +28,7 @@ class Step(Generic[Claim]):
     # Whether the job still has work that this worker could get.
     active: bool
     # When to ask again, if no result or event comes first.
-    retry_in: float = _POLL_S
+    retry_in: float | None = None
 
 
 class Job(Protocol[Claim, Result]):
@@ -37,10 +40,8 @@ class Job(Protocol[Claim, Result]):
         With `recover`, the claims include every item that the holder has open.
         """
 
-    async def prepare(
-        self, holder: str, claims: Sequence[Claim]
-    ) -> list[Callable[[], Coroutine[Any, Any, Result]]]:
-        """Fetches what the claims need. Returns, for each, the work to do, which does not raise."""
+    async def prepare(self, holder: str, claims: Sequence[Claim]) -> list[Work[Result]]:
+        """Fetches what the claims need, and returns the work to do for each."""
 
     def hurry(self) -> None:
         """The worker is draining: work that only waits should end now."""
@@ -160,7 +161,7 @@ class _Loop:
                     calls.create_task(self._start(calls, job, holder, claims))
                 if not self._open and (self._dispatcher.draining or not step.active):
                     return
-                recover = not await wait_for(self._changed, min(step.retry_in, _POLL_S))
+                recover = not await wait_for(self._changed, min(step.retry_in or _POLL_S, _POLL_S))
 
     async def _start(
         self, calls: asyncio.TaskGroup, job: Job[Any, Any], holder: str, claims: Mapping[Hashable, Any]
@@ -169,6 +170,6 @@ class _Loop:
         for key, work in zip(claims, works, strict=True):
             calls.create_task(self._do(key, work))
 
-    async def _do(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, Any]]) -> None:
+    async def _do(self, key: Hashable, work: Work[Any]) -> None:
         self._finished[key] = await work()
         self._changed.set()

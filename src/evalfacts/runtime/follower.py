@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
 
 from google.protobuf.message import DecodeError
 from nats.aio.msg import Msg
@@ -43,9 +44,8 @@ class Follower:
     async def follow(self, bus: Bus, subjects: Iterable[str]) -> None:
         try:
             for subject in subjects:
-                await persist(
-                    f"subscribing to {subject}", lambda s=subject: bus.consume(self._group, s, self._receive)
-                )  # type: ignore[misc]
+                subscribe = partial(bus.consume, self._group, subject, self._receive)
+                await persist(f"subscribing to {subject}", subscribe)
             while True:
                 await persist(f"reconciling the {self._group}", self._reconcile)
                 await asyncio.sleep(_RECONCILE_S)

@@ -1,22 +1,21 @@
 """One lease per worker process, on the database's clock."""
 
 import asyncio
-import logging
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
 
-from sqlalchemy import delete, func, insert, select, update
+from sqlalchemy import ColumnElement, delete, exists, func, insert, update
 
 from evalfacts.runtime.database import Database
 from evalfacts.runtime.tables import leases
 from evalfacts.runtime.tasks import log_failure, persist
 
-log = logging.getLogger(__name__)
 
-# Gives up a fenced holder's open work.
-Reap = Callable[[str], Awaitable[None]]
+def is_orphan(holder: ColumnElement[str]) -> ColumnElement[bool]:
+    """Whether open work belongs to a worker that has been given up for dead."""
+    return ~exists().where(leases.c.holder == holder, ~leases.c.fenced)
 
 
 class Lease:
@@ -56,16 +55,14 @@ class Lease:
                 self._unbroken_since = time.monotonic()
                 log_failure("renewing the lease", error)
 
-    async def reap_expired(self, reap: Reap) -> None:
+    async def reap_expired(self, reap_orphans: Callable[[], Awaitable[None]]) -> None:
         # After a database outage every lease looks expired. Only a worker whose own heartbeat has been
         # unbroken for a whole period knows that the others had their chance to renew.
         if not self._unbroken_since + self._seconds <= time.monotonic() <= self._valid_until:
             return
         await self._db.rows(update(leases).where(leases.c.expires_at < func.now()).values(fenced=True))
-        for row in await self._db.rows(select(leases.c.holder).where(leases.c.fenced)):
-            log.info("Worker %s has stopped answering; its open work is given up", row.holder)
-            await reap(row.holder)
-            await self._db.rows(delete(leases).where(leases.c.holder == row.holder))
+        await reap_orphans()
+        await self._db.rows(delete(leases).where(leases.c.fenced))
 
     async def retire(self) -> None:
         """Leaves the pools, so that the other workers take this one's share."""

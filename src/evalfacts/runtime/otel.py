@@ -9,6 +9,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter, SpanExporter
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 
 from evalfacts.errors import invalid
 from evalfacts.runtime.telemetry import Span
@@ -42,9 +43,8 @@ class Exporter:
         self._tracer = self._provider.get_tracer("evalfacts")
 
     def samples(self, attempt_id: str) -> bool:
-        return self._provider.sampler.should_sample(
-            None, int(attempt_id, 16), "attempt"
-        ).decision.is_sampled()
+        result = self._provider.sampler.should_sample(None, int(attempt_id, 16), "attempt")
+        return result.decision is Decision.RECORD_AND_SAMPLE
 
     def record(self, span: Span) -> None:
         if not self.samples(span.attempt_id):

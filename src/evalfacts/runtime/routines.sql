@@ -8,15 +8,17 @@ begin
 end $$;
 
 -- The workers that are alive in a pool.
-create function live_workers(p_pool text) returns integer language sql stable as $$
-    select count(*)::integer from leases where p_pool = any(pools) and not fenced and expires_at > now()
-$$;
+create function live_workers(p_pool text) returns integer language plpgsql stable as $$
+begin
+    return (select count(*) from leases where p_pool = any(pools) and not fenced and expires_at > now());
+end $$;
 
 -- How many calls a worker may add to its `p_running`: its fair share, within what the job has free.
-create function fair_claim(p_pool text, p_concurrency integer, p_open integer, p_running integer, p_want integer)
-returns integer language sql stable as $$
-    select greatest(0, least(
+create function fair_claim(p_pool text, p_concurrency integer, p_open bigint, p_running integer, p_want integer)
+returns integer language plpgsql stable as $$
+begin
+    return greatest(0, least(
         p_want,
         p_concurrency - p_open,
-        ceil(p_concurrency::numeric / greatest(1, live_workers(p_pool)))::integer - p_running))
-$$;
+        ceil(p_concurrency::numeric / greatest(1, live_workers(p_pool)))::integer - p_running));
+end $$;

@@ -24,6 +24,14 @@ from sqlalchemy import (
 MUTABLE = {"mutable": True}
 
 
+# Ids compare byte by byte, which is fast and lets an index find a prefix.
+Id = Text(collation="C")
+
+
+def counter(name: str) -> Column[int]:
+    return Column(name, BigInteger, nullable=False, server_default="0")
+
+
 def timestamp(name: str) -> Column[datetime]:
     """A time on the database's clock; now, unless given."""
     return Column(name, DateTime(timezone=True), nullable=False, server_default=func.now())
