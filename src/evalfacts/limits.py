@@ -17,3 +17,14 @@ CRITERIA = 500
 CONCURRENCY = 4096
 LABELS = 64
 NAME_CHARS = 256
+
+# A CSV, TSV or JSON Lines file, which is read row by row.
+STREAMED_FILE_BYTES = 4096 * MIB
+# A JSON file, or an XLSX file once unpacked.
+WHOLE_FILE_BYTES = 512 * MIB
+# A YAML file, or a suite or rubric in JSON.
+DOCUMENT_BYTES = 32 * MIB
+# Lists and mappings inside each other, in a YAML or JSON file.
+NESTING_DEPTH = 100
+# The text that a YAML file's aliases may add; each value counts as at least 16 characters.
+YAML_ALIAS_CHARS = 32 * MIB
