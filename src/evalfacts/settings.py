@@ -45,6 +45,8 @@ class Settings:
     lease_s: float = 6.0
     # The most calls that one executor or judge process has open, over all runs.
     max_calls: int = 1024
+    # The local stack stops when no command has used it for this long.
+    idle_s: float = 1800.0
 
     @classmethod
     def from_environment(cls) -> "Settings":
@@ -74,6 +76,7 @@ class Settings:
             pools=tuple(subject_token("EVALFACTS_POOLS", pool.strip()) for pool in pools),
             lease_s=positive("LEASE_S", float, cls.lease_s),
             max_calls=positive("MAX_CALLS", int, cls.max_calls),
+            idle_s=positive("IDLE_S", float, cls.idle_s),
         )
 
 

@@ -1,0 +1,115 @@
+"""How a command reaches the four services: at the addresses given, or by hosting them itself."""
+
+import asyncio
+import importlib
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from evalfacts.errors import Refused
+from evalfacts.local.daemon import unavailable
+from evalfacts.local.locks import locked
+from evalfacts.local.postgres import ADMIN
+from evalfacts.local.stack import Stack
+from evalfacts.settings import DEFAULT_ADDRESSES, SERVICES, Settings
+
+if TYPE_CHECKING:
+    from evalfacts.client.api import Api
+
+_SERVICE_MODULES = ("evalfacts.runtime.host", *(f"evalfacts_{service}.app" for service in SERVICES))
+
+
+@dataclass(frozen=True)
+class Session:
+    api: "Api"
+    # The pool that this process serves; empty when the services are elsewhere.
+    pool: str
+    address: str
+    settings: Settings
+
+
+@asynccontextmanager
+async def connect(settings: Settings, *, work: bool, pool: str | None = None) -> AsyncIterator[Session]:
+    """Local services serve a pool of their own unless one is given, and take on its runs only with `work`."""
+    async with AsyncExitStack() as resources:
+        if settings.addresses:
+            pool = ""
+        else:
+            pool = pool or f"local-{os.urandom(8).hex()}"
+            settings = await resources.enter_async_context(_hosted(settings, work, pool))
+
+        from evalfacts.client.api import Connection  # slow to import, so after the servers' start
+
+        connection = Connection(settings)
+        resources.push_async_callback(connection.close)
+        address = {**DEFAULT_ADDRESSES, **settings.addresses}["planner"]
+        yield Session(connection.api(settings.project, settings.actor), pool, address, settings)
+
+
+@asynccontextmanager
+async def _hosted(settings: Settings, work: bool, pool: str) -> AsyncIterator[Settings]:
+    stack = _stack(settings)
+    async with AsyncExitStack() as resources:
+        settings = await resources.enter_async_context(local_servers(settings, _SERVICE_MODULES))
+        socket_name = "default" if pool == "default" else os.urandom(8).hex()
+        address = f"unix:{stack.short_root()}/{socket_name}.sock"
+        if pool == "default":
+            try:
+                resources.enter_context(locked(stack.root / "up.lock", wait=False))
+            except BlockingIOError:
+                message = f"`evalfacts up` is already running, at {address}"
+                raise Refused(message, reason="ALREADY_UP", code="ALREADY_EXISTS") from None
+
+        from evalfacts.runtime.host import hosting
+
+        addresses = dict.fromkeys(SERVICES, address)
+        settings = replace(settings, listen=address, addresses=addresses, pools=(pool,))
+        async with hosting(SERVICES, settings, work=work):
+            yield settings
+
+
+@asynccontextmanager
+async def local_servers(settings: Settings, imports: Sequence[str] = ()) -> AsyncIterator[Settings]:
+    """Keeps the stack up and migrated, and gives its URLs. `imports` are loaded while the servers start."""
+    stack = _stack(settings)
+    with stack.in_use():
+        starter = stack.begin_start()
+        for module in ("evalfacts.runtime.migrate", *imports):
+            importlib.import_module(module)
+        if starter:
+            errors, _ = await asyncio.to_thread(starter.communicate)
+            if starter.returncode:
+                raise unavailable(errors.decode(errors="replace").strip())
+        await _migrate(stack, admin_url(settings))
+        yield replace(settings, database_url=stack.database_url(), nats_url=stack.nats.url())
+
+
+async def _migrate(stack: Stack, url: str) -> None:
+    from evalfacts.runtime.migrate import migrate, outdated
+
+    # Whoever waits here then finds nothing to do, and so does not drop functions that are already in use.
+    while await outdated(url):
+        with ExitStack() as turn:
+            try:
+                turn.enter_context(locked(stack.root / "migrate.lock", wait=False))
+            except BlockingIOError:
+                await asyncio.sleep(0.1)
+            else:
+                await migrate(url)
+                return
+
+
+def admin_url(settings: Settings) -> str:
+    """The local database, as the user who owns everything in it."""
+    return f"{_stack(settings).database_url()}&user={ADMIN}"
+
+
+def stop(settings: Settings) -> bool:
+    """Stops the local stack, or refuses while a command uses it. Returns whether it was running."""
+    return _stack(settings).stop()
+
+
+def _stack(settings: Settings) -> Stack:
+    return Stack(settings.home, settings.idle_s)
