@@ -1,0 +1,138 @@
+"""Calls to an agent or a judge. A request is repeated only after a 429, which says that it was not acted on."""
+
+import asyncio
+import os
+import socket
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING
+
+from evalfacts.runtime import throttle
+from evalfacts.runtime.exchange import Exchange, Failure
+from evalfacts.runtime.target import EndpointConfig, Target
+from evalfacts.v1.suite_pb2 import Preflight
+
+if TYPE_CHECKING:
+    from evalfacts.runtime.transport import Transport
+
+__all__ = ["Endpoint", "Exchange", "Failure", "check_endpoint"]
+
+_PREFLIGHT_CONNECT_S = 5.0
+
+
+class Endpoint:
+    """`stop_waiting` ends the waits for throttling, with NOT_SENT. It leaves requests that are out alone."""
+
+    def __init__(self, url: str, config: EndpointConfig, stop_waiting: asyncio.Event) -> None:
+        self._target = Target(url, config)
+        self._stop_waiting = stop_waiting
+        self._window = throttle.Window()
+        self._transport: Transport | None = None
+
+    @property
+    def window(self) -> int:
+        """How many calls may be open now."""
+        return self._window.size
+
+    async def post(
+        self,
+        body: bytes,
+        *,
+        timeout_s: float,
+        headers: Mapping[str, str] | None = None,
+        fresh: Callable[[], Awaitable[bool]] | None = None,
+    ) -> Exchange:
+        """Never raises. `timeout_s` bounds each send, and again all the waiting. A false `fresh()` stops a send."""
+        target, window = self._target, self._window
+        if faults := target.credential_faults or target.address_faults:
+            failure = Failure.MISSING_CREDENTIAL if target.credential_faults else Failure.NO_CONNECTION
+            return Exchange(failure=failure, error=f"{faults[0].place}: {faults[0].cause}")
+        transport = self._transport or self._open()
+        headers = {**target.headers, **headers} if headers else target.headers
+        give_up = time.monotonic() + timeout_s
+        exchange, throttle_count = Exchange(), 0
+        entered = window.try_enter() or await self._wait(0, give_up)
+        while entered:
+            episode = window.episode
+            try:
+                exchange, reply_headers = await transport.send(body, headers, timeout_s, fresh)
+                told = throttle.told_to_wait(reply_headers) if exchange.status == 429 else None
+                exchange.throttle_count = throttle_count
+                if exchange.status == 402 or (
+                    exchange.status == 429 and throttle.lacks_credit(exchange.text, told)
+                ):
+                    exchange.failure, exchange.error = Failure.NO_CREDIT, f"no credit: {exchange.error}"
+                    return exchange
+                if exchange.status != 429:
+                    if exchange.ok:
+                        window.grow()
+                    return exchange
+                window.narrow(episode)
+            finally:
+                window.leave()
+            exchange.throttle_count = throttle_count = throttle_count + 1
+            entered = await self._wait(throttle.delay(told, throttle_count), give_up)
+        if self._stop_waiting.is_set():
+            exchange.failure, exchange.error = Failure.NOT_SENT, "stopped while waiting out throttling"
+        else:
+            exchange.failure = Failure.THROTTLED
+            exchange.error = f"throttled for {timeout_s:g} s: {exchange.error or target.name}"
+        return exchange
+
+    async def _wait(self, seconds: float, give_up: float) -> bool:
+        """Sleeps, then takes a place in the window. False if stopped or out of time."""
+        stop: asyncio.Future[object] = asyncio.ensure_future(self._stop_waiting.wait())
+        try:
+            left = give_up - time.monotonic()
+            await asyncio.wait((stop,), timeout=min(seconds, left))
+            if self._stop_waiting.is_set() or seconds >= left:
+                return False
+            return await self._window.enter(stop, left - seconds)
+        finally:
+            stop.cancel()
+
+    def _open(self) -> "Transport":
+        from evalfacts.runtime.transport import Transport
+
+        self._transport = Transport(self._target)
+        return self._transport
+
+    async def close(self) -> None:
+        if self._transport:
+            await self._transport.close()
+
+
+async def check_endpoint(url: str, config: EndpointConfig, place: str) -> Preflight:
+    """Sends no request. The checks are hashed into the plan, so they hold only what the suite says."""
+    target, preflight = Target(url, config), Preflight()
+    for fault in (*target.address_faults, *target.credential_faults):
+        preflight.problems.add(field=f"{place}.{fault.place}", message=fault.cause)
+    if target.variables and not target.credential_faults:
+        preflight.checks.add(
+            name=f"{place}.credentials", detail=f"set: {', '.join(sorted(target.variables))}"
+        )
+    if target.address_faults:
+        return preflight
+    if cause := await _unreachable(*target.first_hop):
+        preflight.problems.add(
+            field=f"{place}.{target.url_field}", message=f"cannot connect to {target.name}: {cause}"
+        )
+    else:
+        preflight.checks.add(name=f"{place}.reachable", detail=f"{target.host} accepts connections")
+    return preflight
+
+
+async def _unreachable(host: str, port: int) -> str:
+    from aiohappyeyeballs import start_connection
+
+    try:
+        async with asyncio.timeout(_PREFLIGHT_CONNECT_S):
+            addresses = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+            (await start_connection(addresses, happy_eyeballs_delay=0.25)).close()
+    except TimeoutError:
+        return f"no answer within {_PREFLIGHT_CONNECT_S:g} s"
+    except (socket.gaierror, ValueError):
+        return "the host name is not known"
+    except OSError as error:
+        return os.strerror(error.errno) if error.errno else str(error)
+    return ""

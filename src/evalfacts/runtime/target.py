@@ -1,0 +1,147 @@
+"""An endpoint's settings, resolved against this process's environment."""
+
+import ipaddress
+import json
+import os
+import re
+from collections.abc import Iterable
+from urllib.parse import SplitResult, quote, quote_plus, unquote, urlencode, urlsplit
+
+from evalfacts.errors import Fault
+from evalfacts.v1.suite_pb2 import HttpAgent, JudgeConfig, OpenAiAgent
+
+EndpointConfig = OpenAiAgent | HttpAgent | JudgeConfig
+
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_VARIABLE = re.compile(rf"\$\{{({_NAME})\}}")
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_REDACTED = "[redacted]"
+
+
+class Target:
+    """Where requests go and what they carry. Nothing may be sent while there are faults."""
+
+    def __init__(self, url: str, config: EndpointConfig) -> None:
+        self.url_field = "url" if isinstance(config, HttpAgent) else "base_url"
+        self.address_faults: list[Fault] = []
+        self.credential_faults: list[Fault] = []
+        self.variables: dict[str, str] = {}
+        self.headers = self._headers(config)
+        query = {name: self._expand(f"query.{name}", value) for name, value in sorted(config.query.items())}
+        secrets = list(self.variables.values())
+        self.url = self.host = self.proxy = ""
+        # Where the TCP connection goes: the proxy, if there is one.
+        self.first_hop = ("", 0)
+        try:
+            parts = _split(url)
+            if "@" in parts.netloc:
+                raise ValueError("it must not hold a user or password; use api_key_env or headers")
+            if _VARIABLE.search(url):
+                raise ValueError("it cannot name a variable; use query or headers")
+            joined = "&".join(filter(None, (parts.query, urlencode(query, quote_via=quote))))
+            self.url, self.host = parts._replace(query=joined, fragment="").geturl(), parts.netloc
+            if proxy := _proxy(parts):
+                self.proxy, parts = proxy.geturl(), proxy
+                secrets.append(unquote(proxy.password or ""))
+            self.first_hop = (parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80))
+        except ValueError as error:
+            self.address_faults.append(Fault(self.url_field, str(error)))
+        self._keys = _spellings(filter(_looks_like_a_key, secrets))
+        words = "|".join(map(re.escape, _spellings(filter(None, secrets))))
+        self._words = re.compile(rf"(?<![\w-])(?:{words})(?![\w-])") if words else None
+
+    @property
+    def name(self) -> str:
+        """For errors."""
+        return f"{self.host} (through the proxy {self.first_hop[0]})" if self.proxy else self.host
+
+    def redact_answer(self, text: str) -> str:
+        """Leaves a value such as `EMPTY` or a date alone, since an answer may hold it by chance."""
+        for key in self._keys:
+            text = text.replace(key, _REDACTED)
+        return text
+
+    def redact_error(self, text: str) -> str:
+        text = self.redact_answer(text)
+        return self._words.sub(_REDACTED, text) if self._words else text
+
+    def _headers(self, config: EndpointConfig) -> dict[str, str]:
+        headers = {"content-type": "application/json", "user-agent": "evalfacts"}
+        if re.fullmatch(_NAME, config.api_key_env):
+            headers["authorization"] = f"Bearer {self._read('api_key_env', config.api_key_env)}"
+        elif config.api_key_env:  # Not shown: it is often the key itself.
+            self.credential_faults.append(
+                Fault("api_key_env", "it must be the name of an environment variable")
+            )
+        for name, value in sorted(config.headers.items()):
+            place = f"headers.{name}"
+            if not _HEADER_NAME.fullmatch(name) or name.lower() in ("content-length", "transfer-encoding"):
+                self.address_faults.append(Fault("headers", f"{name[:80]!r} is not a header that can be set"))
+            elif not value.isprintable():
+                self.address_faults.append(Fault(place, "it holds a line break or a control character"))
+            headers[name.lower()] = self._expand(place, value)
+        return headers
+
+    def _expand(self, place: str, value: str) -> str:
+        return _VARIABLE.sub(lambda match: self._read(place, match[1]), value)
+
+    def _read(self, place: str, name: str) -> str:
+        value = os.environ.get(name, "")
+        if value.strip() and value.isprintable():
+            return self.variables.setdefault(name, value.strip())
+        fault = "holds a line break or a control character" if value.strip() else "is not set"
+        self.credential_faults.append(Fault(place, f"the environment variable {name} {fault}"))
+        return ""
+
+
+def _split(url: str) -> SplitResult:
+    try:
+        parts = urlsplit(url.strip())
+        if (
+            parts.scheme in ("http", "https")
+            and parts.hostname
+            and parts.port != 0
+            and url.strip().isprintable()
+        ):
+            return parts
+    except ValueError:
+        pass
+    raise ValueError("it must be an address such as http://localhost:8000 or https://example.com/v1")
+
+
+def _proxy(url: SplitResult) -> SplitResult | None:
+    from urllib.request import getproxies, proxy_bypass
+
+    if _is_loopback(url.hostname or ""):
+        return None
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(url.netloc):
+        return None
+    try:
+        return _split(proxy if "://" in proxy else f"http://{proxy}")
+    except ValueError:
+        raise ValueError(
+            f"its proxy is not an HTTP proxy; set {url.scheme.upper()}_PROXY or NO_PROXY"
+        ) from None
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.rstrip(".").rpartition(".")[2] == "localhost"
+    return address.is_loopback or address.is_unspecified
+
+
+def _looks_like_a_key(value: str) -> bool:
+    return len(value) >= 16 or (len(value) >= 8 and not value.isalpha() and any(map(str.isalpha, value)))
+
+
+def _spellings(secrets: Iterable[str]) -> list[str]:
+    """As an endpoint may echo them, in JSON or a URL. Longest first, as one may hold another."""
+    found = set()
+    for secret in secrets:
+        escaped = json.dumps(secret)[1:-1]
+        found |= {secret, escaped, escaped.replace("/", "\\/"), quote(secret), quote_plus(secret)}
+    return sorted(found, key=len, reverse=True)
