@@ -1,0 +1,46 @@
+# Every target installs what it needs first.
+BIN := .venv/bin
+UV := $(if $(shell command -v uv),uv,.tools/uv/bin/uv)
+# For the tests and benchmarks that make environments of their own.
+export PATH := $(PATH):$(CURDIR)/.tools/uv/bin
+
+.PHONY: install demo test lint stubs bench test-real-model environment servers
+
+install: environment servers
+
+demo: install
+	$(BIN)/evalfacts demo
+
+test: install
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: environment
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint
+	scripts/check-stubs
+
+stubs: environment
+	scripts/generate-stubs
+
+bench: install
+	$(BIN)/python -m benchmarks.compare $(ARGS)
+
+test-real-model: install .tools/real-model/installed
+	$(BIN)/pytest tests/real_model/check_real_model.py $(ARGS)
+
+environment: | $(filter .tools/%,$(UV))
+	$(UV) sync --locked
+
+servers: environment
+	@$(BIN)/python -m evalfacts.local.programs 2>/dev/null || scripts/install-packages postgresql nats-server
+	@$(BIN)/python -m evalfacts.local.programs
+
+.tools/uv/bin/uv:
+	scripts/make-venv .tools/uv uv
+
+.tools/real-model/installed: tests/real_model/requirements.txt
+	scripts/make-venv $(@D) --requirement $<
+	touch $@
