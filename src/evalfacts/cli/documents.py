@@ -1,0 +1,122 @@
+"""What `--format json` prints. These names are public: add to them, and change none."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
+
+from evalfacts.cli.words import outcome_word, result_word, state_word, status_word
+from evalfacts.v1.aggregator_pb2 import Report
+from evalfacts.v1.executor_pb2 import Attempt, Run
+from evalfacts.v1.planner_pb2 import Plan
+from evalfacts.v1.results_pb2 import AttemptResult, CaseResult, CriterionResult, QuestionsCheck
+
+Document = dict[str, Any]
+
+
+def fields(message: Message, names: str) -> Document:
+    """Scalar fields by name. Protobuf's own JSON would write 64-bit counts as strings."""
+    return {name: getattr(message, name) for name in names.split()}
+
+
+def as_in_api(message: Message) -> Document:
+    return MessageToDict(message, preserving_proto_field_name=True)
+
+
+def plan_document(plan: Plan) -> Document:
+    content = plan.content
+    return {
+        "plan_id": plan.id,
+        "hash": plan.hash,
+        "suite": content.suite.name,
+        **fields(
+            content, "suite_revision_id suite_revision_number case_count planned agent_calls judge_calls"
+        ),
+        "preflight": [fields(check, "name detail") for check in content.preflight],
+    }
+
+
+def run_document(run: Run) -> Document:
+    return {
+        "run_id": run.id,
+        **fields(run, "plan_id suite actor"),
+        "labels": dict(run.labels),
+        "create_time": run.create_time.ToJsonString(),
+        "state": state_word(run.state),
+        **fields(run, "cause cause_detail attended open_calls pinned_model planned"),
+        "attempts": fields(run.attempts, "product infrastructure unknown canceled"),
+    }
+
+
+def report_document(report: Report, cases: Iterable[CaseResult]) -> Document:
+    return {
+        **run_document(report.run),
+        "evaluation_id": report.evaluation.id,
+        "result": result_word(report.result),
+        **fields(report, "reason settled caught_up planned passed failed"),
+        "decided": report.passed + report.failed,
+        **fields(report, "pass_rate pass_rate_upper red_line_hits"),
+        "pass_hat_k": list(report.pass_hat_k),
+        "pass_at_k": list(report.pass_at_k),
+        "not_counted": [fields(each, "name count example") for each in report.not_counted],
+        "pending_causes": [fields(each, "name count example") for each in report.pending_causes],
+        "case_counts": fields(report.cases, "passed failed pending exploratory"),
+        "cases": list(map(_case, cases)),
+        "criteria": list(map(_criterion, report.criteria)),
+        "clusters": [],
+    }
+
+
+def _case(case: CaseResult) -> Document:
+    counts = fields(case, "n k valid passed failed pending red_line_hits")
+    return {"id": case.id, "result": result_word(case.result), **counts}
+
+
+def _criterion(criterion: CriterionResult) -> Document:
+    return {
+        **fields(criterion, "id followed partial violated not_applicable pending"),
+        "compliance": criterion.compliance if criterion.HasField("compliance") else None,
+        **fields(criterion, "red_flag_type advisory not_assessable"),
+    }
+
+
+def attempt_document(attempt: Attempt, result: AttemptResult | None) -> Document:
+    return {
+        **fields(attempt, "id case_id slot"),
+        "outcome": outcome_word(attempt.outcome),
+        **fields(attempt, "rule late error_code error replaces_attempt_id latency_ms"),
+        "answer": attempt.reply.answer,
+        "trace_id": attempt.id,
+        **(result_document(result) if result else _NOT_JUDGED),
+    }
+
+
+def result_document(result: AttemptResult) -> Document:
+    scored = result.HasField("score")
+    return {
+        "result": result_word(result.result),
+        "counts": result.counts,
+        "intent": result.intent or None,
+        "score": result.score.value if scored else None,
+        "score_explanation": result.score.explanation if scored else None,
+        "red_flag_types": list(result.red_flag_types),
+        "unmet_requirement_ids": list(result.unmet_requirement_ids),
+        "questions_check": QuestionsCheck.Name(result.questions_check).removeprefix("QUESTIONS_CHECK_"),
+        "questions_issues": list(result.questions_issues),
+        "reference_basis": [
+            {
+                "requirement_id": finding.requirement_id,
+                "status": status_word(finding.status),
+                "note": finding.note,
+                "cause": finding.cause,
+            }
+            for finding in result.reference_basis
+        ],
+    }
+
+
+# A list stays a list, so that a reader can loop over it without looking first.
+_NOT_JUDGED: Document = {
+    name: [] if isinstance(value, list) else None for name, value in result_document(AttemptResult()).items()
+}

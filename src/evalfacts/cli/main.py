@@ -1,0 +1,240 @@
+"""Declares the commands. Each imports its work when it is called, so that `--help` is quick.
+
+To add one, write a coroutine that returns the exit status (None is 0) and hand it to `execute` here.
+"""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from evalfacts.cli.options import (
+    CaseOption,
+    EvaluationOption,
+    Format,
+    FormatOption,
+    KOption,
+    LabelOption,
+    NOption,
+    ReplaceUnknownOption,
+    RunArgument,
+    SetOption,
+    SuiteArgument,
+    TagOption,
+    parse_labels,
+)
+from evalfacts.cli.process import execute, plain_errors
+from evalfacts.settings import SERVICES
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def main() -> None:
+    # gRPC reads these when it is imported.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    with plain_errors():
+        app(prog_name="evalfacts")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"evalfacts {version('evalfacts')}")
+        raise typer.Exit
+
+
+@app.callback(epilog="New here? Try `evalfacts demo`, then `evalfacts init`.")
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Evaluate LLM agents, and keep the facts behind every verdict."""
+
+
+@app.command()
+def init(
+    path: Annotated[Path, Argument(metavar="[FILE]", help="Where to write it.")] = Path("suite.yaml"),
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Write a starter suite."""
+    from evalfacts.cli import starting
+
+    execute(starting.init(path, output))
+
+
+@app.command()
+def demo(output: FormatOption = Format.TEXT) -> None:
+    """Run the bundled example, with no key or network."""
+    from evalfacts.cli import starting
+
+    execute(starting.demo(output))
+
+
+@app.command()
+def plan(
+    suite: SuiteArgument,
+    n: NOption = None,
+    k: KOption = None,
+    case: CaseOption = None,
+    tag: TagOption = None,
+    sets: SetOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Check a suite and count its calls, without making them."""
+    from evalfacts.cli import planning
+
+    execute(planning.plan(planning.Selection(suite, sets or (), n, k, case or (), tag or ()), output))
+
+
+@app.command()
+def run(
+    suite: SuiteArgument,
+    n: NOption = None,
+    k: KOption = None,
+    case: CaseOption = None,
+    tag: TagOption = None,
+    sets: SetOption = None,
+    label: LabelOption = None,
+    replace_unknown: ReplaceUnknownOption = False,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Run a suite and report the verdict.
+
+    Exits 0 on a pass, 1 on a fail, 2 if it could not be done, and 3 with no verdict.
+    Ctrl-C lets open calls finish and pauses the run.
+    """
+    from evalfacts.cli import planning, running
+
+    selection = planning.Selection(suite, sets or (), n, k, case or (), tag or ())
+    execute(running.run(selection, parse_labels(label), replace_unknown, output))
+
+
+@app.command()
+def runs(
+    suite: Annotated[str, Option(metavar="NAME", help="Only this suite's runs.", show_default=False)] = "",
+    limit: Annotated[int, Option(metavar="COUNT", min=0, help="At most this many; 0 for all.")] = 20,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """List runs, newest first."""
+    from evalfacts.cli import listing
+
+    execute(listing.runs(suite, limit, output))
+
+
+@app.command()
+def report(
+    run: RunArgument = "latest", evaluation: EvaluationOption = "", output: FormatOption = Format.TEXT
+) -> None:
+    """Report a run's verdict. Exits as `run` does."""
+    from evalfacts.cli import reporting
+
+    execute(reporting.report(run, evaluation, output))
+
+
+@app.command()
+def attempts(
+    run: RunArgument = "latest", evaluation: EvaluationOption = "", output: FormatOption = Format.TEXT
+) -> None:
+    """List every attempt of a run."""
+    from evalfacts.cli import listing
+
+    execute(listing.attempts(run, evaluation, output))
+
+
+@app.command()
+def show(
+    attempt: Annotated[
+        str,
+        Argument(
+            metavar="ATTEMPT", help="An attempt or trace id, the start of one, or an upstream request id."
+        ),
+    ],
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Tell one attempt's story, from the plan to the verdict."""
+    from evalfacts.cli import showing
+
+    execute(showing.show(attempt, output))
+
+
+@app.command()
+def resume(
+    run: RunArgument, replace_unknown: ReplaceUnknownOption = False, output: FormatOption = Format.TEXT
+) -> None:
+    """Continue a run that was paused or lost its workers."""
+    from evalfacts.cli import running
+
+    execute(running.resume(run, replace_unknown, output))
+
+
+@app.command()
+def cancel(run: RunArgument, output: FormatOption = Format.TEXT) -> None:
+    """Stop a run for good, and report what it has."""
+    from evalfacts.cli import running
+
+    execute(running.cancel(run, output))
+
+
+@app.command()
+def rerun(
+    run: RunArgument,
+    label: LabelOption = None,
+    replace_unknown: ReplaceUnknownOption = False,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Run the same plan again, with new attempts."""
+    from evalfacts.cli import running
+
+    execute(running.rerun(run, parse_labels(label), replace_unknown, output))
+
+
+@app.command()
+def up(output: FormatOption = Format.TEXT) -> None:
+    """Serve the gRPC API from the local stack until Ctrl-C."""
+    from evalfacts.cli import stack
+
+    execute(stack.up(output), server=True)
+
+
+@app.command()
+def down(output: FormatOption = Format.TEXT) -> None:
+    """Stop the local PostgreSQL and NATS. The data stays."""
+    from evalfacts.cli import stack
+
+    execute(stack.down(output))
+
+
+@app.command()
+def serve(
+    service: Annotated[str, Argument(metavar="SERVICE", help=f"One of {', '.join(SERVICES)}.")],
+    listen: Annotated[
+        str,
+        Option(metavar="HOST:PORT", help="Default: EVALFACTS_LISTEN, or its own port.", show_default=False),
+    ] = "",
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Run one service until Ctrl-C or SIGTERM."""
+    if service not in SERVICES:
+        raise typer.BadParameter(f"{service!r} is not one of {', '.join(SERVICES)}.", param_hint="SERVICE")
+    from evalfacts.cli import stack
+
+    execute(stack.serve(service, listen, output), server=True)
+
+
+@app.command()
+def migrate(output: FormatOption = Format.TEXT) -> None:
+    """Bring the database's schemas up to date."""
+    from evalfacts.cli import stack
+
+    execute(stack.migrate(output))

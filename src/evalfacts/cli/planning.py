@@ -1,0 +1,71 @@
+"""`plan`: from a suite file to a frozen plan."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.text import Text
+
+from evalfacts.cli import terminal
+from evalfacts.cli.documents import plan_document
+from evalfacts.cli.layout import columns, hang, labelled, line, paragraphs
+from evalfacts.cli.options import Format
+from evalfacts.cli.words import count
+from evalfacts.client.api import Api
+from evalfacts.client.suites import SuiteFile
+from evalfacts.local.session import connect
+from evalfacts.settings import Settings
+from evalfacts.v1.planner_pb2 import Plan
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A suite file, and what the command line changes in it."""
+
+    path: Path
+    sets: Sequence[str] = ()
+    n: int | None = None
+    k: int | None = None
+    case_ids: Sequence[str] = ()
+    tags: Sequence[str] = ()
+
+    def read(self) -> SuiteFile:
+        """Call this before the stack starts, so that a typo fails at once."""
+        return SuiteFile.read(self.path, self.sets)
+
+    async def freeze(self, suite_file: SuiteFile, api: Api) -> Plan:
+        return await suite_file.plan(api, n=self.n, k=self.k, case_ids=self.case_ids, tags=self.tags)
+
+
+async def plan(selection: Selection, output: Format) -> None:
+    suite_file = selection.read()
+    async with connect(Settings.from_environment(), work=False) as session:
+        frozen = await selection.freeze(suite_file, session.api)
+    if output is Format.JSON:
+        terminal.print_json(plan_document(frozen))
+    else:
+        terminal.print_lines(plan_lines(frozen, terminal.width()))
+
+
+def plan_lines(plan: Plan, width: int) -> list[Text]:
+    content = plan.content
+    title = Text.assemble(
+        line(content.suite.name, "bold"),
+        " is ready to run",
+        (f"  revision {content.suite_revision_number}, plan {plan.id}", "dim"),
+    )
+    names = columns([[line(check.name), Text("|")] for check in content.preflight])
+    checks = [
+        wrapped
+        for name, check in zip(names, content.preflight, strict=True)
+        for wrapped in hang(Text.assemble(("  ✓ ", "green"), name[:-1]), line(check.detail, "dim"), width)
+    ]
+    sizes = [
+        ("Cases", f"{content.case_count:,}, with {count(content.planned, 'attempt')} in all"),
+        (
+            "Agent calls",
+            f"{content.agent_calls:,}" + (", before replacements" if content.agent_calls else ""),
+        ),
+        ("Judge calls", f"{content.judge_calls:,}" + (", before retries" if content.judge_calls else "")),
+    ]
+    return paragraphs([title], checks, labelled([(label, Text(size)) for label, size in sizes], width))

@@ -1,0 +1,58 @@
+"""What every command shares: the event loop, and how a failure becomes a message and an exit status."""
+
+import os
+import signal
+import sys
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import Any, NoReturn
+
+from evalfacts.errors import Refused
+
+
+class Exit(IntEnum):
+    PASS = 0
+    FAIL = 1
+    NOT_DONE = 2
+    NO_VERDICT = 3
+
+
+def debugging() -> bool:
+    return bool(os.environ.get("EVALFACTS_DEBUG"))
+
+
+def execute(command: Coroutine[Any, Any, int | None], *, server: bool = False) -> NoReturn:
+    """Runs a command and exits with its status. A server's log has times and tracebacks."""
+    import uvloop
+
+    from evalfacts.cli import terminal
+
+    terminal.prepare(full_log=server or debugging())
+    # Caught here, because Typer would turn a closed pipe into status 1, which means "fail".
+    with plain_errors():
+        sys.exit(int(uvloop.run(command) or 0))
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        # Python flushes standard output once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+    except Exception as error:
+        import traceback
+
+        from evalfacts.cli import terminal
+
+        if debugging():
+            terminal.say(traceback.format_exc())
+        terminal.complain(str(error) if isinstance(error, Refused) else _unexpected(error))
+        sys.exit(int(Exit.NOT_DONE))
+
+
+def _unexpected(error: Exception) -> str:
+    first_line = str(error).partition("\n")[0][:300]
+    return f"{type(error).__name__}: {first_line} (EVALFACTS_DEBUG=1 shows the traceback)"

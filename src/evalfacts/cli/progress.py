@@ -1,0 +1,69 @@
+"""Progress on standard error: one live line on a terminal, and a plain line now and then in a log."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.live import Live
+from rich.text import Text
+
+from evalfacts.cli import terminal
+from evalfacts.cli.layout import clip
+from evalfacts.cli.words import count
+from evalfacts.v1.aggregator_pb2 import Progress
+from evalfacts.v1.executor_pb2 import RUN_STATE_RUNNING, Run
+
+_LOG_EVERY_S = 10
+_BAR_CELLS = 16
+# A new run's executor may not have announced itself yet.
+_UNATTENDED_AFTER_S = 3
+
+
+@contextmanager
+def showing_progress(run: Run) -> Iterator[Callable[[Progress], None]]:
+    """Gives the function to call with each new Progress."""
+    latest = Progress(run=run)
+    started = logged = time.monotonic()
+
+    def log(progress: Progress) -> None:
+        nonlocal logged
+        if (now := time.monotonic()) - logged >= _LOG_EVERY_S:
+            logged = now
+            terminal.say(progress_line(progress, now - started))
+
+    def keep(progress: Progress) -> None:
+        nonlocal latest
+        latest = progress
+
+    def draw() -> Text:
+        text = Text.assemble(_bar(latest), " ", progress_line(latest, time.monotonic() - started))
+        return clip(text, terminal.stderr.width - 1)
+
+    if terminal.stderr.is_interactive:
+        with Live(console=terminal.stderr, get_renderable=draw, transient=True, redirect_stdout=False):
+            yield keep
+    else:
+        yield log
+
+
+def progress_line(progress: Progress, seconds: float) -> Text:
+    run = progress.run
+    parts = [Text(f"{progress.judged:,}/{run.planned:,} judged")]
+    if run.state == RUN_STATE_RUNNING and not run.attended and seconds > _UNATTENDED_AFTER_S:
+        parts.append(Text("waiting for an executor", "yellow"))
+    if progress.red_line_hits:
+        parts.append(Text(count(progress.red_line_hits, "red-line hit"), "bold red"))
+    for number, words, style in [
+        (progress.failed, "failed", "red"),
+        (run.attempts.infrastructure, "not counted", "yellow"),
+        (run.open_calls, "open", ""),
+        (run.attempts.product - progress.judged, "to judge", ""),
+    ]:
+        if number > 0:
+            parts.append(Text(f"{number:,} {words}", style))
+    return Text.assemble((f"{seconds // 60:.0f}:{int(seconds % 60):02} ", "dim"), Text(", ").join(parts))
+
+
+def _bar(progress: Progress) -> Text:
+    done = _BAR_CELLS * progress.judged // max(progress.run.planned, 1)
+    return Text.assemble(("━" * done, "cyan"), ("─" * (_BAR_CELLS - done), "dim"))

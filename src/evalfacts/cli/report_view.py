@@ -1,0 +1,252 @@
+"""The report as a terminal shows it. Every list in it is cut short, so that a run of any size fits a screen."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from rich.text import Text
+
+from evalfacts.cli.layout import clip, columns, hang, labelled, line, paragraphs
+from evalfacts.cli.marks import RED_LINE, legend, marks
+from evalfacts.cli.words import RESULT_COLOURS, badge, chance, coloured, count, percent, result_word, short
+from evalfacts.rules.rubric import UNMET
+from evalfacts.v1.aggregator_pb2 import Report
+from evalfacts.v1.executor_pb2 import RUN_STATE_PAUSED, RUN_STATE_RUNNING
+from evalfacts.v1.results_pb2 import RESULT_PASS, AttemptResult, CaseResult, Count, CriterionResult
+
+_ALL_CASES_UP_TO = 12
+_WORST_CASES = 5
+_CRITERIA = 3
+_CAUSES = 2
+_NAME_CELLS = 32
+
+
+@dataclass(frozen=True)
+class Summary:
+    report: Report
+    # Worst first.
+    cases: Sequence[CaseResult]
+    # Some of the attempts that left each criterion unmet, or a pending one under "". None is empty.
+    examples: Mapping[str, Sequence[AttemptResult]] = field(default_factory=dict)
+    # The command that prints this has been doing the run's work, and is about to stop.
+    leaving: bool = False
+
+
+def cases_shown(report: Report) -> int:
+    return _ALL_CASES_UP_TO if _case_count(report) <= _ALL_CASES_UP_TO else _WORST_CASES
+
+
+def explained_criteria(report: Report) -> list[CriterionResult]:
+    """The criteria that are shown with an example: red lines, and the required one most often unmet."""
+    required = [criterion for criterion in _unmet(report, red=False) if not criterion.advisory]
+    return _unmet(report, red=True)[:_CRITERIA] + required[:1]
+
+
+def report_lines(summary: Summary, width: int) -> list[Text]:
+    return paragraphs(
+        _verdict(summary, width),
+        _red_lines(summary, width),
+        _cases(summary, width),
+        labelled(_figures(summary, width), width),
+        [Text.assemble(("Next  ", "dim"), (f"evalfacts {next_command(summary)}", "bold"))],
+    )
+
+
+def next_command(summary: Summary) -> str:
+    run = summary.report.run
+    if run.state == RUN_STATE_PAUSED or _has_no_workers(summary):
+        return f"resume {run.id}" + (" --replace-unknown" if run.cause == "unknown_attempts" else "")
+    if not summary.report.settled:
+        return f"report {run.id}"
+    if summary.examples:
+        return f"show {short(next(iter(summary.examples.values()))[0].attempt_id)}"
+    if run.cause in ("canceled", "replacements_exhausted"):
+        return f"rerun {run.id}"
+    return f"attempts {run.id}"
+
+
+def _has_no_workers(summary: Summary) -> bool:
+    report = summary.report
+    attended = report.run.attended if report.run.state == RUN_STATE_RUNNING else report.evaluation.attended
+    return not report.settled and (summary.leaving or not attended)
+
+
+def _case_count(report: Report) -> int:
+    return report.cases.passed + report.cases.failed + report.cases.pending + report.cases.exploratory
+
+
+def _misses(criterion: CriterionResult) -> int:
+    return criterion.partial + criterion.violated
+
+
+def _unmet(report: Report, *, red: bool) -> list[CriterionResult]:
+    unmet = [each for each in report.criteria if _misses(each) and bool(each.red_flag_type) == red]
+    return sorted(unmet, key=lambda criterion: (criterion.advisory, -_misses(criterion)))
+
+
+def _verdict(summary: Summary, width: int) -> list[Text]:
+    report, run = summary.report, summary.report.run
+    word = result_word(report.result)
+    # As with the exit status, only a red line decides a paused run.
+    if run.state == RUN_STATE_PAUSED and not report.red_line_hits:
+        word = "paused"
+    head = Text.assemble(badge(word, RESULT_COLOURS.get(word, "yellow")), " ")
+    revision = f", evaluation {report.evaluation.number}" if report.evaluation.number > 1 else ""
+    where = Text.assemble(line(run.suite, "bold", _NAME_CELLS), (f"  run {run.id}{revision}", "dim"))
+    lines = [Text.assemble(head, where)]
+    for text in (line(report.reason), line(_standing(summary), "yellow", 4 * width)):
+        if text:
+            lines += hang(" " * head.cell_len, text, width)
+    return lines
+
+
+def _standing(summary: Summary) -> str:
+    """What to know about a run that did not simply finish."""
+    report, run = summary.report, summary.report.run
+    cause = run.cause_detail or run.cause.replace("_", " ")
+    if run.state == RUN_STATE_PAUSED:
+        return f"Paused: {cause}"
+    if _has_no_workers(summary):
+        return "Judging is unfinished." if summary.leaving else "Unfinished: the run has lost its workers."
+    if not report.settled:
+        return "Still running." if run.state == RUN_STATE_RUNNING else "Still being judged."
+    return f"Ended short: {cause}" if cause else ""
+
+
+def _red_lines(summary: Summary, width: int) -> list[Text]:
+    hit = _unmet(summary.report, red=True)
+    lines = [Text("Red lines", "bold")] if hit else []
+    for criterion in hit[:_CRITERIA]:
+        attempts = summary.examples.get(criterion.id, ())
+        name, flag = (
+            line(criterion.id, "bold", _NAME_CELLS),
+            line(criterion.red_flag_type, "red", _NAME_CELLS),
+        )
+        lines.append(Text.assemble("  ", (RED_LINE.shape, RED_LINE.style), " ", name, "  ", flag))
+        where = count(_misses(criterion), "attempt")
+        lines.append(
+            Text.assemble("    ", where, _in_cases(attempts, _misses(criterion), width - len(where) - 4))
+        )
+        if attempts:
+            lines += hang("    ", _example(attempts[0], criterion.id, 2 * width - 24), width)
+    return lines + [Text(f"  and {len(hit) - _CRITERIA:,} more", "dim")] * (len(hit) > _CRITERIA)
+
+
+def _in_cases(attempts: Sequence[AttemptResult], total: int, cells: int) -> Text:
+    names = [line(name, cells=_NAME_CELLS) for name in dict.fromkeys(each.case_id for each in attempts)]
+    for shown in range(len(names), 0, -1):
+        more = ", …" if shown < len(names) or len(attempts) < total else ""
+        text = Text.assemble(" in ", Text(", ").join(names[:shown]), more)
+        if text.cell_len <= cells:
+            return text
+    return Text()
+
+
+def _example(attempt: AttemptResult, criterion_id: str, cells: int) -> Text:
+    notes = (
+        f.note for f in attempt.reference_basis if f.requirement_id == criterion_id and f.status in UNMET
+    )
+    return clip(Text.assemble((f"{short(attempt.attempt_id)}  ", "dim"), line(next(notes, ""))), cells)
+
+
+def _cases(summary: Summary, width: int) -> list[Text]:
+    counts = summary.report.cases
+    tally = {
+        "failed": counts.failed,
+        "pending": counts.pending,
+        "exploratory": counts.exploratory,
+        "passed": counts.passed,
+    }
+    totals = ", ".join(f"{number:,} {word}" for word, number in tally.items() if number)
+
+    def rows(name_cells: int) -> list[Text]:
+        return columns([_case_row(case, name_cells) for case in summary.cases], right={3}, indent="  ")
+
+    excess = max((row.cell_len for row in rows(1)), default=0) - 1
+    lines = [Text.assemble(("Cases", "bold"), "  ", totals), *rows(max(12, width - excess))]
+    hidden = _case_count(summary.report) - len(summary.cases)
+    footer = [
+        text for text in (Text(f"and {hidden:,} more" * (hidden > 0), "dim"), legend(summary.cases)) if text
+    ]
+    return lines + (hang("  ", Text("    ").join(footer), width) if footer else [])
+
+
+def _case_row(case: CaseResult, name_cells: int) -> list[Text]:
+    if case.red_line_hits:
+        why = Text("red line", "red")
+    elif case.n > 1 and (case.result != RESULT_PASS or case.passed < case.n):
+        why = Text(f"needs {case.k:,}", "dim")
+    else:
+        why = Text()
+    return [
+        coloured(case.result),
+        line(case.id, cells=name_cells),
+        marks(case),
+        Text(f"{case.passed}/{case.n}"),
+        why,
+    ]
+
+
+def _figures(summary: Summary, width: int) -> list[tuple[str, Text]]:
+    report = summary.report
+    # Once every slot is filled, each attempt that did not count has had a replacement.
+    replaced = report.run.attempts.product == report.planned
+    unassessable = sorted((c for c in report.criteria if c.not_assessable), key=lambda c: not c.red_flag_type)
+    cells = width - len("Not counted  ")
+    groups = {
+        "Pass rate": [_pass_rate(report)],
+        "pass^k": _pass_hat_k(report),
+        "Unmet": _unmet_rows(summary, cells),
+        "Replaced" if replaced else "Not counted": _causes(report.not_counted, "attempt", cells),
+        "Pending": _causes(report.pending_causes, "judgment", cells),
+        "No data for": [line(", ".join(c.id for c in unassessable), cells=cells)] * bool(unassessable),
+    }
+    return [(label if at == 0 else "", row) for label, rows in groups.items() for at, row in enumerate(rows)]
+
+
+def _pass_rate(report: Report) -> Text:
+    rate, detail = percent(report.pass_rate), f"{report.passed:,} of {count(report.planned, 'attempt')}"
+    if undecided := report.planned - report.passed - report.failed:
+        rate += f" to {percent(report.pass_rate_upper)}"
+        detail += f", {undecided:,} undecided"
+    return Text.assemble((rate, "bold"), (f"  {detail}", "dim"))
+
+
+def _pass_hat_k(report: Report) -> list[Text]:
+    largest = len(report.pass_hat_k)
+    if largest < 2 or not report.passed + report.failed:
+        return []
+    ks = range(1, largest + 1) if largest <= 4 else (1, 2, (largest + 1) // 2, largest)
+    values = [Text.assemble((f"k={k} ", "dim"), chance(report.pass_hat_k[k - 1])) for k in ks]
+    if report.passed + report.failed < report.planned:
+        values.append(Text("at least", "dim"))
+    return [Text("  ").join(values)]
+
+
+def _unmet_rows(summary: Summary, cells: int) -> list[Text]:
+    unmet = _unmet(summary.report, red=False)
+    table = []
+    for criterion in unmet[:_CRITERIA]:
+        kinds = {"violated": criterion.violated, "partial": criterion.partial}
+        misses = ", ".join(f"{number:,} {word}" for word, number in kinds.items() if number)
+        note = "advisory" if criterion.advisory else f"{percent(criterion.compliance)} followed"
+        table.append([line(criterion.id, cells=24), Text(misses), Text(note, "dim")])
+    rows = columns(table)
+    if unmet and (attempts := summary.examples.get(unmet[0].id)):
+        rows.insert(1, Text.assemble("  ", _example(attempts[0], unmet[0].id, cells - 2)))
+    return rows + [Text(f"and {len(unmet) - _CRITERIA:,} more", "dim")] * (len(unmet) > _CRITERIA)
+
+
+def _causes(counts: Sequence[Count], noun: str, cells: int) -> list[Text]:
+    ranked = sorted(counts, key=lambda each: -each.count)
+    rows = [
+        clip(
+            Text.assemble(f"{count(each.count, noun)}: ", line(each.name), "  ", line(each.example, "dim")),
+            # The commonest cause is often the whole story, so it may take a second line.
+            2 * cells - 16 if each is ranked[0] else cells,
+        )
+        for each in ranked[:_CAUSES]
+    ]
+    if rest := ranked[_CAUSES:]:
+        names = ", ".join(each.name for each in rest)
+        rows.append(line(f"{count(sum(each.count for each in rest), noun)}: {names}", cells=cells))
+    return rows

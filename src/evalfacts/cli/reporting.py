@@ -1,0 +1,70 @@
+"""`report`: gathers what a report shows, prints it, and gives the exit status."""
+
+import asyncio
+
+from evalfacts.cli import terminal
+from evalfacts.cli.documents import report_document
+from evalfacts.cli.options import Format
+from evalfacts.cli.process import Exit
+from evalfacts.cli.report_view import Summary, cases_shown, explained_criteria, report_lines
+from evalfacts.client.api import Api, pages
+from evalfacts.local.session import connect
+from evalfacts.settings import Settings
+from evalfacts.v1.aggregator_pb2 import (
+    GetReportRequest,
+    ListAttemptResultsRequest,
+    ListCaseResultsRequest,
+    Report,
+)
+from evalfacts.v1.executor_pb2 import RUN_STATE_PAUSED
+from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PASS, RESULT_PENDING
+
+# Enough attempts to name several cases for a red line.
+_EXAMPLES = 100
+
+
+def exit_status(report: Report) -> Exit:
+    if report.run.state == RUN_STATE_PAUSED:
+        return Exit.FAIL if report.red_line_hits else Exit.NO_VERDICT
+    return {RESULT_PASS: Exit.PASS, RESULT_FAIL: Exit.FAIL}.get(report.result, Exit.NO_VERDICT)
+
+
+async def report(run_id: str, evaluation_id: str, output: Format) -> Exit:
+    async with connect(Settings.from_environment(), work=False) as session:
+        return await print_report(session.api, run_id, evaluation_id, output)
+
+
+async def print_report(
+    api: Api, run_id: str, evaluation_id: str, output: Format, *, leaving: bool = False
+) -> Exit:
+    """`leaving`: this command has been doing the run's work, and is about to stop."""
+    report = await api.aggregator.GetReport(GetReportRequest(run_id=run_id, evaluation_id=evaluation_id))
+    if output is Format.JSON:
+        request = ListCaseResultsRequest(run_id=report.run.id, evaluation_id=report.evaluation.id)
+        cases = [case async for page in pages(api.aggregator.ListCaseResults, request) for case in page.cases]
+        terminal.print_json(report_document(report, cases))
+    else:
+        terminal.print_lines(report_lines(await _summary(api, report, leaving), terminal.width()))
+    return exit_status(report)
+
+
+async def _summary(api: Api, report: Report, leaving: bool) -> Summary:
+    run_id, evaluation_id = report.run.id, report.evaluation.id
+    worst = await api.aggregator.ListCaseResults(
+        ListCaseResultsRequest(
+            run_id=run_id, evaluation_id=evaluation_id, worst_first=True, page_size=cases_shown(report)
+        )
+    )
+    requests = {
+        criterion.id: ListAttemptResultsRequest(
+            unmet_criterion_id=criterion.id, page_size=_EXAMPLES if criterion.red_flag_type else 1
+        )
+        for criterion in explained_criteria(report)
+    }
+    if not requests and report.result == RESULT_PENDING:
+        requests[""] = ListAttemptResultsRequest(result=RESULT_PENDING, page_size=1)
+    for request in requests.values():
+        request.run_id, request.evaluation_id = run_id, evaluation_id
+    found = await asyncio.gather(*map(api.aggregator.ListAttemptResults, requests.values()))
+    examples = {name: page.attempts for name, page in zip(requests, found, strict=True) if page.attempts}
+    return Summary(report, worst.cases, examples, leaving)

@@ -1,0 +1,78 @@
+"""`up`, `down`, `serve` and `migrate`: the commands that look after the services themselves."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from evalfacts.cli import terminal
+from evalfacts.cli.options import Format
+from evalfacts.cli.signals import stop_request
+from evalfacts.errors import Refused, invalid
+from evalfacts.local.session import admin_url, connect, local_servers, stop
+from evalfacts.settings import DEFAULT_ADDRESSES, Settings
+
+
+async def up(output: Format) -> None:
+    # EVALFACTS_ADDRESS may well be set already, to the address that this is about to serve.
+    settings = replace(Settings.from_environment(), addresses={})
+    async with connect(settings, work=True, pool="default") as session:
+        await _serve_until_stopped(output, {"address": session.address}, session.address)
+
+
+async def down(output: Format) -> None:
+    stopped = stop(Settings.from_environment())
+    text = "Stopped the local stack." if stopped else "The local stack is not running."
+    terminal.print_result(output, {"stopped": stopped}, text)
+
+
+async def serve(service: str, listen: str, output: Format) -> None:
+    from evalfacts.runtime.host import hosting  # slow to import, and `down` has no use for it
+
+    settings = Settings.from_environment()
+    address = listen or settings.listen or DEFAULT_ADDRESSES[service]
+    async with (
+        _backing_servers(settings, service) as backed,
+        hosting([service], replace(backed, listen=address)),
+    ):
+        text = f"The {service} is listening on {address}"
+        await _serve_until_stopped(output, {"service": service, "address": address}, text)
+
+
+async def migrate(output: Format) -> None:
+    from evalfacts.runtime.migrate import migrate as migrate_schemas
+
+    settings = Settings.from_environment()
+    if settings.database_url:
+        changed = await migrate_schemas(settings.database_url)
+    else:
+        async with local_servers(settings):
+            changed = await migrate_schemas(admin_url(settings))
+    text = f"Migrated: {', '.join(changed)}." if changed else "Every schema is up to date."
+    terminal.print_result(output, {"migrated": changed}, text)
+
+
+@asynccontextmanager
+async def _backing_servers(settings: Settings, service: str) -> AsyncIterator[Settings]:
+    """The settings with a PostgreSQL and a NATS that are fit to use: the operator's, or else the local ones."""
+    from evalfacts.runtime.migrate import outdated
+
+    if not settings.database_url and not settings.nats_url:
+        async with local_servers(settings) as local:
+            yield local
+        return
+    if not settings.database_url or not settings.nats_url:
+        missing = "EVALFACTS_NATS_URL" if settings.database_url else "EVALFACTS_DATABASE_URL"
+        raise invalid(missing, "is not set. Set both the database's URL and NATS's, or neither.")
+    if await outdated(settings.database_url, [service]):
+        message = f"The {service}'s schema is missing or out of date. Run `evalfacts migrate` first."
+        raise Refused(message, reason="SCHEMA_OUTDATED", code="FAILED_PRECONDITION")
+    yield settings
+
+
+async def _serve_until_stopped(output: Format, ready: object, text: str) -> None:
+    stopping = stop_request()
+    terminal.print_result(output, ready, text)
+    if terminal.stderr.is_terminal:
+        terminal.say("Ready. Ctrl-C stops it.")
+    await stopping.wait()
+    terminal.say("Stopping: open calls will finish. Ctrl-C again quits at once.")

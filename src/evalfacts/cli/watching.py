@@ -1,0 +1,81 @@
+"""Follows a run until it settles, or until the user stops it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from uuid import uuid4
+
+from evalfacts.cli import terminal
+from evalfacts.cli.progress import showing_progress
+from evalfacts.cli.words import count
+from evalfacts.client.api import Api
+from evalfacts.errors import Refused
+from evalfacts.v1.aggregator_pb2 import Progress, WatchRunRequest
+from evalfacts.v1.executor_pb2 import GetRunRequest, PauseRunRequest, Run
+
+# How long a broken watch is tried again: enough for a server to restart.
+RECONNECT_S = 60.0
+# How long an interrupted command waits for judging. What is left is judged on resume.
+SETTLE_S = 2.0
+_RETRY_S = 0.5
+_POLL_S = 0.1
+
+
+async def watch(api: Api, run: Run, stop: asyncio.Event) -> None:
+    with showing_progress(run) as show:
+        settling = asyncio.create_task(until_settled(api, run.id, show))
+        stopping = asyncio.create_task(_pause_when_asked(api, run, stop))
+        try:
+            done, _ = await asyncio.wait([settling, stopping], return_when=asyncio.FIRST_COMPLETED)
+            (settling if settling in done else stopping).result()
+        finally:
+            settling.cancel()
+            stopping.cancel()
+            await asyncio.gather(settling, stopping, return_exceptions=True)
+
+
+async def until_settled(
+    api: Api, run_id: str, show: Callable[[Progress], None], patience_s: float = RECONNECT_S
+) -> None:
+    give_up_at = None
+    while True:
+        try:
+            async for message in api.aggregator.WatchRun(WatchRunRequest(run_id=run_id)):
+                if message.HasField("settled"):
+                    return
+                give_up_at = None
+                show(message.progress)
+            cause = "The aggregator ended the stream."
+        except Refused as refusal:
+            if refusal.code != "UNAVAILABLE":
+                raise
+            cause = refusal.message
+        if give_up_at is None:
+            give_up_at = time.monotonic() + patience_s
+            terminal.say(f"Lost sight of the run; trying again for {patience_s:.0f} s.")
+        if time.monotonic() >= give_up_at:
+            message = f"{cause}\nThe run may still be going. To pick it up: evalfacts resume {run_id}"
+            raise Refused(message, reason="WATCH_LOST", code="UNAVAILABLE")
+        await asyncio.sleep(_RETRY_S)
+
+
+async def _pause_when_asked(api: Api, run: Run, stop: asyncio.Event) -> None:
+    await stop.wait()
+    terminal.say("Pausing: open calls will finish and count. Ctrl-C again quits at once.")
+    try:
+        run = await api.executor.PauseRun(PauseRunRequest(request_id=uuid4().hex, run_id=run.id))
+    except Refused as refusal:
+        if refusal.code != "FAILED_PRECONDITION":  # sealed already, so only judging is left
+            raise
+    else:
+        if run.open_calls:
+            terminal.say(f"Waiting for {count(run.open_calls, 'open call')}.")
+        await poll_run(api, run, until=lambda run: not run.open_calls)
+    await asyncio.sleep(SETTLE_S)
+
+
+async def poll_run(api: Api, run: Run, *, until: Callable[[Run], bool]) -> Run:
+    while not until(run):
+        await asyncio.sleep(_POLL_S)
+        run = await api.executor.GetRun(GetRunRequest(run_id=run.id))
+    return run

@@ -1,0 +1,65 @@
+"""How numbers, ids and states are written."""
+
+from datetime import UTC
+
+from google.protobuf.timestamp_pb2 import Timestamp
+from rich.text import Text
+
+from evalfacts.v1.executor_pb2 import Outcome, RunState
+from evalfacts.v1.judge_pb2 import Status
+from evalfacts.v1.results_pb2 import Result
+
+RESULT_COLOURS = {"pass": "green", "fail": "red", "pending": "yellow", "exploratory": "cyan"}
+SHORT_ID_CHARS = 12
+
+
+def result_word(result: Result.ValueType) -> str:
+    return Result.Name(result).removeprefix("RESULT_").lower()
+
+
+def state_word(state: RunState.ValueType) -> str:
+    return RunState.Name(state).removeprefix("RUN_STATE_").lower()
+
+
+def outcome_word(outcome: Outcome.ValueType) -> str:
+    return Outcome.Name(outcome).removeprefix("OUTCOME_").lower()
+
+
+def status_word(status: Status.ValueType) -> str:
+    return Status.Name(status).removeprefix("STATUS_")
+
+
+def coloured(result: Result.ValueType) -> Text:
+    word = result_word(result)
+    return Text(word, RESULT_COLOURS.get(word, ""))
+
+
+def badge(word: str, colour: str) -> Text:
+    return Text(f" {word.upper()} ", f"bold reverse {colour}")
+
+
+def short(attempt_id: str) -> str:
+    return attempt_id[:SHORT_ID_CHARS]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _off_the_ends(fraction: float) -> float:
+    """Only all is shown as all, and only none as none."""
+    return fraction if fraction in (0, 1) else min(max(fraction, 0.001), 0.999)
+
+
+def percent(fraction: float) -> str:
+    shown = _off_the_ends(fraction)
+    bound = "" if shown == fraction else "<" if shown > fraction else ">"
+    return f"{bound}{100 * shown:.1f}".removesuffix(".0") + "%"
+
+
+def chance(fraction: float) -> str:
+    return f"{_off_the_ends(fraction):.3f}"
+
+
+def local_time(time: Timestamp, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return time.ToDatetime(UTC).astimezone().strftime(pattern)
