@@ -28,3 +28,7 @@ DOCUMENT_BYTES = 32 * MIB
 NESTING_DEPTH = 100
 # The text that a YAML file's aliases may add; each value counts as at least 16 characters.
 YAML_ALIAS_CHARS = 32 * MIB
+# Seconds for one check of one attempt. Past it the criterion is pending.
+CHECK_S = 1.0
+# Distinct claims and blocks of one answer whose support is judged. Past it `citation_support` is pending.
+CITATIONS = 500
