@@ -86,6 +86,11 @@ class Evaluation(_message.Message):
     ATTENDED_FIELD_NUMBER: _builtins.int
     ATTEMPTS_DONE_FIELD_NUMBER: _builtins.int
     LAST_SEQUENCE_FIELD_NUMBER: _builtins.int
+    SUPERSEDED_FIELD_NUMBER: _builtins.int
+    ALL_FIELD_NUMBER: _builtins.int
+    CALLS_MADE_FIELD_NUMBER: _builtins.int
+    CALLS_SAVED_FIELD_NUMBER: _builtins.int
+    LAPSED_OVERRIDES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The run's id, `-e` and the number."""
     run_id: _builtins.str
@@ -106,6 +111,16 @@ class Evaluation(_message.Message):
     """How many of the run's attempts it has dealt with. It is finished when this is Run.last_sequence."""
     last_sequence: _builtins.int
     """The sequence number of the newest JudgmentSet."""
+    superseded: _builtins.bool
+    """A newer evaluation exists, so this one takes no more attempts or overrides."""
+    all: _builtins.bool
+    """Whether it was asked to reuse no machine judgment."""
+    calls_made: _builtins.int
+    """Calls made to the judge, retries included."""
+    calls_saved: _builtins.int
+    """Calls that were not needed, because earlier judgments were reused."""
+    lapsed_overrides: _builtins.int
+    """Overrides that were not carried over, because their rule or evidence changed."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When."""
@@ -129,10 +144,15 @@ class Evaluation(_message.Message):
         attended: _builtins.bool = ...,
         attempts_done: _builtins.int = ...,
         last_sequence: _builtins.int = ...,
+        superseded: _builtins.bool = ...,
+        all: _builtins.bool = ...,
+        calls_made: _builtins.int = ...,
+        calls_saved: _builtins.int = ...,
+        lapsed_overrides: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "attempts_done", b"attempts_done", "attended", b"attended", "create_time", b"create_time", "id", b"id", "last_sequence", b"last_sequence", "number", b"number", "plan_id", b"plan_id", "pool", b"pool", "project", b"project", "run_id", b"run_id", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "all", b"all", "attempts_done", b"attempts_done", "attended", b"attended", "calls_made", b"calls_made", "calls_saved", b"calls_saved", "create_time", b"create_time", "id", b"id", "lapsed_overrides", b"lapsed_overrides", "last_sequence", b"last_sequence", "number", b"number", "plan_id", b"plan_id", "pool", b"pool", "project", b"project", "run_id", b"run_id", "superseded", b"superseded", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -295,6 +315,7 @@ class JudgmentSet(_message.Message):
     UNBOUND_FIELD_NUMBER: _builtins.int
     CALLS_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
+    LAPSED_FIELD_NUMBER: _builtins.int
     evaluation_id: _builtins.str
     """The evaluation."""
     sequence: _builtins.int
@@ -325,6 +346,10 @@ class JudgmentSet(_message.Message):
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When it was made."""
 
+    @_builtins.property
+    def lapsed(self) -> _containers.RepeatedCompositeFieldContainer[Global___Judgment]:
+        """People's judgments from the evaluation before that no longer apply."""
+
     def __init__(
         self,
         *,
@@ -339,10 +364,11 @@ class JudgmentSet(_message.Message):
         unbound: _abc.Iterable[Global___Judgment] | None = ...,
         calls: _abc.Iterable[Global___JudgeCall] | None = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
+        lapsed: _abc.Iterable[Global___Judgment] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "calls", b"calls", "case_index", b"case_index", "counts", b"counts", "create_time", b"create_time", "evaluation_id", b"evaluation_id", "judgments", b"judgments", "revision", b"revision", "sequence", b"sequence", "slot", b"slot", "unbound", b"unbound"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "calls", b"calls", "case_index", b"case_index", "counts", b"counts", "create_time", b"create_time", "evaluation_id", b"evaluation_id", "judgments", b"judgments", "lapsed", b"lapsed", "revision", b"revision", "sequence", b"sequence", "slot", b"slot", "unbound", b"unbound"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -463,6 +489,152 @@ class ResumeEvaluationRequest(_message.Message):
 Global___ResumeEvaluationRequest: _TypeAlias = ResumeEvaluationRequest  # noqa: Y015
 
 @_typing.final
+class RejudgeRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    PLAN_ID_FIELD_NUMBER: _builtins.int
+    ALL_FIELD_NUMBER: _builtins.int
+    POOL_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """Makes the call safe to repeat."""
+    run_id: _builtins.str
+    """The run."""
+    plan_id: _builtins.str
+    """The run's own plan, or one made with `rejudge_of_plan_id`. Default: that of the current evaluation."""
+    all: _builtins.bool
+    """Reuse no machine judgment. Overrides are kept all the same."""
+    pool: _builtins.str
+    """The workers that should serve it. Default: the first pool of the judge that is asked."""
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        plan_id: _builtins.str = ...,
+        all: _builtins.bool = ...,
+        pool: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "plan_id", b"plan_id", "pool", b"pool", "request_id", b"request_id", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RejudgeRequest: _TypeAlias = RejudgeRequest  # noqa: Y015
+
+@_typing.final
+class Override(_message.Message):
+    """A person's word on a criterion that the model judges."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ATTEMPT_ID_FIELD_NUMBER: _builtins.int
+    CRITERION_ID_FIELD_NUMBER: _builtins.int
+    CITATION_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    INTENT_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    BINDING_ID_FIELD_NUMBER: _builtins.int
+    attempt_id: _builtins.str
+    """The attempt's whole id."""
+    criterion_id: _builtins.str
+    """The criterion, or `intent`."""
+    status: Global___Status.ValueType
+    """Followed, partial, violated or not applicable. Not for `intent`."""
+    intent: _builtins.str
+    """For `intent`: one of the suite's intents, or empty for none of them."""
+    reason: _builtins.str
+    """Why. Required."""
+    binding_id: _builtins.str
+    """The binding that the reviewer saw. It is required to replace another person's judgment."""
+    @_builtins.property
+    def citation(self) -> _agent_pb2.Citation:
+        """For `citation_support`, the block; and the claim, where that block is cited for more than one."""
+
+    def __init__(
+        self,
+        *,
+        attempt_id: _builtins.str = ...,
+        criterion_id: _builtins.str = ...,
+        citation: _agent_pb2.Citation | None = ...,
+        status: Global___Status.ValueType = ...,
+        intent: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        binding_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["citation", b"citation"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "binding_id", b"binding_id", "citation", b"citation", "criterion_id", b"criterion_id", "intent", b"intent", "reason", b"reason", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Override: _TypeAlias = Override  # noqa: Y015
+
+@_typing.final
+class OverrideJudgmentsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    OVERRIDES_FIELD_NUMBER: _builtins.int
+    POOL_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """Makes the call safe to repeat."""
+    run_id: _builtins.str
+    """The run."""
+    pool: _builtins.str
+    """The workers that judge what a changed intent brings into scope. Default: the evaluation's pool."""
+    @_builtins.property
+    def overrides(self) -> _containers.RepeatedCompositeFieldContainer[Global___Override]:
+        """The overrides. A fault's place is `overrides[i]`."""
+
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        overrides: _abc.Iterable[Global___Override] | None = ...,
+        pool: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["overrides", b"overrides", "pool", b"pool", "request_id", b"request_id", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OverrideJudgmentsRequest: _TypeAlias = OverrideJudgmentsRequest  # noqa: Y015
+
+@_typing.final
+class OverrideJudgmentsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVALUATION_FIELD_NUMBER: _builtins.int
+    BINDING_IDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def evaluation(self) -> Global___Evaluation:
+        """The evaluation, with the overrides in it."""
+
+    @_builtins.property
+    def binding_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The new binding of each override, in order."""
+
+    def __init__(
+        self,
+        *,
+        evaluation: Global___Evaluation | None = ...,
+        binding_ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["evaluation", b"evaluation"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["binding_ids", b"binding_ids", "evaluation", b"evaluation"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OverrideJudgmentsResponse: _TypeAlias = OverrideJudgmentsResponse  # noqa: Y015
+
+@_typing.final
 class ListJudgmentsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -472,6 +644,7 @@ class ListJudgmentsRequest(_message.Message):
     CALLS_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    LAPSED_ONLY_FIELD_NUMBER: _builtins.int
     evaluation_id: _builtins.str
     """The evaluation."""
     after_sequence: _builtins.int
@@ -482,6 +655,8 @@ class ListJudgmentsRequest(_message.Message):
     """At most this many; the server may return fewer."""
     page_token: _builtins.str
     """From the previous page."""
+    lapsed_only: _builtins.bool
+    """Only the sets that name lapsed overrides."""
     @_builtins.property
     def attempt_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Only these attempts; at most 1,000."""
@@ -495,10 +670,11 @@ class ListJudgmentsRequest(_message.Message):
         calls: _builtins.bool = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        lapsed_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_sequence", b"after_sequence", "attempt_ids", b"attempt_ids", "calls", b"calls", "evaluation_id", b"evaluation_id", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_sequence", b"after_sequence", "attempt_ids", b"attempt_ids", "calls", b"calls", "evaluation_id", b"evaluation_id", "lapsed_only", b"lapsed_only", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -51,6 +51,16 @@ class JudgeStub:
                 request_serializer=evalfacts_dot_v1_dot_judge__pb2.ResumeEvaluationRequest.SerializeToString,
                 response_deserializer=evalfacts_dot_v1_dot_judge__pb2.Evaluation.FromString,
                 _registered_method=True)
+        self.Rejudge = channel.unary_unary(
+                '/evalfacts.v1.Judge/Rejudge',
+                request_serializer=evalfacts_dot_v1_dot_judge__pb2.RejudgeRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_judge__pb2.Evaluation.FromString,
+                _registered_method=True)
+        self.OverrideJudgments = channel.unary_unary(
+                '/evalfacts.v1.Judge/OverrideJudgments',
+                request_serializer=evalfacts_dot_v1_dot_judge__pb2.OverrideJudgmentsRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_judge__pb2.OverrideJudgmentsResponse.FromString,
+                _registered_method=True)
         self.ListJudgments = channel.unary_unary(
                 '/evalfacts.v1.Judge/ListJudgments',
                 request_serializer=evalfacts_dot_v1_dot_judge__pb2.ListJudgmentsRequest.SerializeToString,
@@ -88,6 +98,20 @@ class JudgeServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Rejudge(self, request, context):
+        """Judges a run's stored attempts again, as a new evaluation revision. The agent is not called.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def OverrideJudgments(self, request, context):
+        """Puts people's judgments into effect in the run's current evaluation: all of them, or none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListJudgments(self, request, context):
         """Lists judgments in the order in which they were stored, history included.
         """
@@ -119,6 +143,16 @@ def add_JudgeServicer_to_server(servicer, server):
                     servicer.ResumeEvaluation,
                     request_deserializer=evalfacts_dot_v1_dot_judge__pb2.ResumeEvaluationRequest.FromString,
                     response_serializer=evalfacts_dot_v1_dot_judge__pb2.Evaluation.SerializeToString,
+            ),
+            'Rejudge': grpc.unary_unary_rpc_method_handler(
+                    servicer.Rejudge,
+                    request_deserializer=evalfacts_dot_v1_dot_judge__pb2.RejudgeRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_judge__pb2.Evaluation.SerializeToString,
+            ),
+            'OverrideJudgments': grpc.unary_unary_rpc_method_handler(
+                    servicer.OverrideJudgments,
+                    request_deserializer=evalfacts_dot_v1_dot_judge__pb2.OverrideJudgmentsRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_judge__pb2.OverrideJudgmentsResponse.SerializeToString,
             ),
             'ListJudgments': grpc.unary_unary_rpc_method_handler(
                     servicer.ListJudgments,
@@ -213,6 +247,60 @@ class Judge:
             '/evalfacts.v1.Judge/ResumeEvaluation',
             evalfacts_dot_v1_dot_judge__pb2.ResumeEvaluationRequest.SerializeToString,
             evalfacts_dot_v1_dot_judge__pb2.Evaluation.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Rejudge(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Judge/Rejudge',
+            evalfacts_dot_v1_dot_judge__pb2.RejudgeRequest.SerializeToString,
+            evalfacts_dot_v1_dot_judge__pb2.Evaluation.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OverrideJudgments(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Judge/OverrideJudgments',
+            evalfacts_dot_v1_dot_judge__pb2.OverrideJudgmentsRequest.SerializeToString,
+            evalfacts_dot_v1_dot_judge__pb2.OverrideJudgmentsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -23,6 +23,10 @@ class JudgeStub:
     """Lists evaluation revisions, newest first."""
     ResumeEvaluation: _aio.UnaryUnaryMultiCallable[_judge_pb2.ResumeEvaluationRequest, _judge_pb2.Evaluation]
     """Hands a run's unfinished judging to another pool."""
+    Rejudge: _aio.UnaryUnaryMultiCallable[_judge_pb2.RejudgeRequest, _judge_pb2.Evaluation]
+    """Judges a run's stored attempts again, as a new evaluation revision. The agent is not called."""
+    OverrideJudgments: _aio.UnaryUnaryMultiCallable[_judge_pb2.OverrideJudgmentsRequest, _judge_pb2.OverrideJudgmentsResponse]
+    """Puts people's judgments into effect in the run's current evaluation: all of them, or none."""
     ListJudgments: _aio.UnaryUnaryMultiCallable[_judge_pb2.ListJudgmentsRequest, _judge_pb2.ListJudgmentsResponse]
     """Lists judgments in the order in which they were stored, history included."""
     CheckRubric: _aio.UnaryUnaryMultiCallable[_judge_pb2.CheckRubricRequest, _suite_pb2.Preflight]
@@ -54,6 +58,22 @@ class JudgeServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_judge_pb2.ResumeEvaluationRequest, _abc.Awaitable[_judge_pb2.Evaluation]],
     ) -> _abc.Awaitable[_judge_pb2.Evaluation]:
         """Hands a run's unfinished judging to another pool."""
+
+    @_abc_1.abstractmethod
+    def Rejudge(
+        self,
+        request: _judge_pb2.RejudgeRequest,
+        context: _aio.ServicerContext[_judge_pb2.RejudgeRequest, _abc.Awaitable[_judge_pb2.Evaluation]],
+    ) -> _abc.Awaitable[_judge_pb2.Evaluation]:
+        """Judges a run's stored attempts again, as a new evaluation revision. The agent is not called."""
+
+    @_abc_1.abstractmethod
+    def OverrideJudgments(
+        self,
+        request: _judge_pb2.OverrideJudgmentsRequest,
+        context: _aio.ServicerContext[_judge_pb2.OverrideJudgmentsRequest, _abc.Awaitable[_judge_pb2.OverrideJudgmentsResponse]],
+    ) -> _abc.Awaitable[_judge_pb2.OverrideJudgmentsResponse]:
+        """Puts people's judgments into effect in the run's current evaluation: all of them, or none."""
 
     @_abc_1.abstractmethod
     def ListJudgments(
