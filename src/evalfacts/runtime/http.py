@@ -1,4 +1,4 @@
-"""Calls to an agent or a judge. A request is repeated only after a 429, which says that it was not acted on."""
+"""Calls to an agent or a judge. A request is repeated only after a 429, which was not acted on."""
 
 import asyncio
 import os
@@ -42,7 +42,7 @@ class Endpoint:
         headers: Mapping[str, str] | None = None,
         fresh: Callable[[], Awaitable[bool]] | None = None,
     ) -> Exchange:
-        """Never raises. `timeout_s` bounds each send, and again all the waiting. A false `fresh()` stops a send."""
+        """Never raises. `timeout_s` bounds a send, and again all the waits. `fresh` can veto a send."""
         target, window = self._target, self._window
         if faults := target.credential_faults or target.address_faults:
             failure = Failure.MISSING_CREDENTIAL if target.credential_faults else Failure.NO_CONNECTION

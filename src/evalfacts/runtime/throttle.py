@@ -12,7 +12,8 @@ from email.utils import mktime_tz, parsedate_tz
 from evalfacts import limits
 
 _NO_CREDIT = re.compile(
-    r"insufficient[_ ](quota|balance|credit|funds)|exceeded_current_quota|billing_hard_limit|credit balance|余额不足",
+    r"insufficient[_ ](quota|balance|credit|funds)|exceeded_current_quota"
+    r"|billing_hard_limit|credit balance|余额不足",
     re.IGNORECASE,
 )
 # Azure and Qwen say `insufficient_quota` for a limit per minute too.
