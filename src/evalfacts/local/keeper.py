@@ -1,5 +1,6 @@
 """The program that starts the local stack and then watches it: `keeper start|watch HOME IDLE_SECONDS`."""
 
+import fcntl
 import os
 import sys
 import time
@@ -12,18 +13,17 @@ from evalfacts.local.stack import Stack
 
 
 def watch(stack: Stack) -> None:
-    servers = (stack.nats, stack.postgres)
-    stops: list[tuple[int, int]] = []
-    with stack.keeper.lock.open() as own_file:
-        while os.fstat(own_file.fileno()).st_nlink:
-            with suppress(FileNotFoundError), locked(stack.control):
-                _tend(stack)
-                stops = [(server.pid(), server.stop_signal) for server in servers if server.is_running()]
-            time.sleep(min(1, stack.keeper.idle_s / 2))
-    # The home was deleted, and with it every other way to find the servers.
-    for pid, number in stops:
-        with suppress(ProcessLookupError):
-            os.kill(pid, number)
+    # Kept open because, once the home is deleted, they are the only way to find the servers.
+    locks = {server: server.lock.open() for server in (stack.nats, stack.postgres)}
+    while all(os.fstat(lock.fileno()).st_nlink for lock in locks.values()):
+        with suppress(FileNotFoundError), locked(stack.control):
+            _tend(stack)
+        time.sleep(min(1, stack.keeper.idle_s / 2))
+    for server, lock in locks.items():
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.kill(int(lock.read()), server.stop_signal)
 
 
 def _tend(stack: Stack) -> None:

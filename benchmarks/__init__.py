@@ -1,0 +1,1 @@
+"""`make bench`: one job on evalfacts and on its peers."""

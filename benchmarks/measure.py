@@ -1,0 +1,63 @@
+"""What a command costs, with every process that it starts, daemons included. Linux only."""
+
+import ctypes
+import resource
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    # Proportional set size: memory that processes share is counted once.
+    peak_bytes: int
+
+
+def measure(
+    command: Sequence[str | Path], stop_daemons: Callable[[], object], **options
+) -> tuple[subprocess.CompletedProcess, Cost]:
+    """The clock stops when the command ends. CPU is counted until its daemons have stopped too."""
+    # Daemons then become our children, and so their CPU time is added to ours.
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    others = set(psutil.Process().children(recursive=True))
+    samples, ended = [0], threading.Event()
+
+    def started() -> list[psutil.Process]:
+        return [process for process in psutil.Process().children(recursive=True) if process not in others]
+
+    def sample() -> None:
+        # Often at first, for short jobs; then seldom, since sampling takes CPU from the contestant.
+        while not ended.wait(min(0.05 * len(samples), 0.5)):
+            samples.append(sum(map(_memory, started())))
+
+    threading.Thread(target=sample, daemon=True).start()
+    cpu_before, start = _children_cpu(), time.perf_counter()
+    try:
+        finished = subprocess.run(command, capture_output=True, text=True, **options)
+        seconds = time.perf_counter() - start
+    finally:
+        ended.set()
+        stop_daemons()
+    psutil.wait_procs(started(), timeout=30)
+    return finished, Cost(seconds, _children_cpu() - cpu_before, max(samples))
+
+
+def _memory(process: psutil.Process) -> int:
+    with suppress(psutil.NoSuchProcess):
+        return process.memory_full_info().pss
+    return 0
+
+
+def _children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
