@@ -19,7 +19,7 @@ LABELS = 64
 NAME_CHARS = 256
 
 # A CSV, TSV or JSON Lines file, which is read row by row.
-STREAMED_FILE_BYTES = 4096 * MIB
+STREAMED_FILE_BYTES = 1024 * MIB
 # A JSON file, or an XLSX file once unpacked.
 WHOLE_FILE_BYTES = 512 * MIB
 # A YAML file, or a suite or rubric in JSON.
