@@ -6,9 +6,11 @@ from typing import Any
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
+from evalfacts.cli.story import Judging, Story
 from evalfacts.cli.words import outcome_word, result_word, state_word, status_word
 from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.executor_pb2 import Attempt, Run
+from evalfacts.v1.judge_pb2 import EvaluatorKind, Judgment
 from evalfacts.v1.planner_pb2 import Plan
 from evalfacts.v1.results_pb2 import AttemptResult, CaseResult, CriterionResult, QuestionsCheck
 
@@ -120,3 +122,50 @@ def result_document(result: AttemptResult) -> Document:
 _NOT_JUDGED: Document = {
     name: [] if isinstance(value, list) else None for name, value in result_document(AttemptResult()).items()
 }
+
+
+def story_document(story: Story) -> Document:
+    attempt, reply = story.attempt, story.attempt.reply
+    return {
+        **attempt_document(attempt, story.judgings[-1].result if story.judgings else None),
+        "run_id": story.run.id,
+        "plan_id": story.plan.id,
+        "plan": {**plan_document(story.plan), "agent": as_in_api(story.plan.content.suite.agent)},
+        "case": as_in_api(story.case.case),
+        "start_time": attempt.start_time.ToJsonString(),
+        **fields(attempt, "http_status throttle_count upstream_request_id request raw_reply"),
+        "messages": list(map(as_in_api, attempt.messages)),
+        "reply": {**as_in_api(reply), "usage": fields(reply.usage, "input_tokens output_tokens")},
+        "replaces": attempt_document(story.replaced, None) if story.replaced else None,
+        "evaluations": list(map(_judging, story.judgings)),
+    }
+
+
+def _judging(judging: Judging) -> Document:
+    return {
+        **fields(judging.evaluation, "id number plan_id actor"),
+        **(result_document(judging.result) if judging.result else _NOT_JUDGED),
+        "judgments": [{**_judgment(each), "standing": standing} for standing, each in judging.judgments()],
+        "calls": [
+            {
+                "criterion_ids": list(call.criterion_ids),
+                **fields(call, "request raw_reply http_status error latency_ms"),
+                "usage": fields(call.usage, "input_tokens output_tokens"),
+            }
+            for call in judging.calls()
+        ],
+    }
+
+
+def _judgment(judgment: Judgment) -> Document:
+    return {
+        **fields(judgment, "criterion_id criterion_revision_id"),
+        "status": status_word(judgment.status),
+        **fields(judgment, "note evidence cause intent"),
+        "citation": fields(judgment.citation, "source_id claim") if judgment.HasField("citation") else None,
+        "evaluator_kind": EvaluatorKind.Name(judgment.evaluator_kind).removeprefix("EVALUATOR_KIND_").lower(),
+        **fields(
+            judgment, "evaluator evaluator_version score_explanation binding_id reused_from_evaluation_id"
+        ),
+        "proposed_score": judgment.proposed_score or None,
+    }

@@ -68,17 +68,17 @@ def init(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Write a starter suite."""
-    from evalfacts.cli import starting
+    from evalfacts.cli import starter
 
-    execute(starting.init(path, output))
+    execute(starter.init(path, output))
 
 
 @app.command()
 def demo(output: FormatOption = Format.TEXT) -> None:
     """Run the bundled example, with no key or network."""
-    from evalfacts.cli import starting
+    from evalfacts.cli import demonstrating
 
-    execute(starting.demo(output))
+    execute(demonstrating.demo(output))
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""The report as a terminal shows it. Every list in it is cut short, so that a run of any size fits a screen."""
+"""The report as a terminal shows it. Every list is cut short, so that a run of any size fits a screen."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

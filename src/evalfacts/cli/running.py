@@ -33,7 +33,7 @@ async def run(selection: Selection, labels: Mapping[str, str], replace_unknown: 
     suite_file = selection.read()
     async with connect(Settings.from_environment(), work=True) as session:
         plan = await selection.freeze(suite_file, session.api)
-        return await _start(session, plan, labels, replace_unknown, output)
+        return await start(session, plan, labels, replace_unknown, output)
 
 
 async def rerun(run_id: str, labels: Mapping[str, str], replace_unknown: bool, output: Format) -> Exit:
@@ -44,7 +44,7 @@ async def rerun(run_id: str, labels: Mapping[str, str], replace_unknown: bool, o
         preflight = await api.executor.CheckAgent(CheckAgentRequest(agent=plan.content.suite.agent))
         if faults := [Fault(problem.field, problem.message) for problem in preflight.problems]:
             raise Refused("The plan cannot run again.", reason="PREFLIGHT_FAILED", faults=faults)
-        return await _start(session, plan, labels, replace_unknown, output)
+        return await start(session, plan, labels, replace_unknown, output)
 
 
 async def resume(run_id: str, replace_unknown: bool, output: Format) -> Exit:
@@ -81,7 +81,7 @@ async def cancel(run_id: str, output: Format) -> None:
         await _finish(session, run, stop, output)
 
 
-async def _start(
+async def start(
     session: Session, plan: Plan, labels: Mapping[str, str], replace_unknown: bool, output: Format
 ) -> Exit:
     stop = stop_request()

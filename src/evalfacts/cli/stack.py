@@ -53,7 +53,7 @@ async def migrate(output: Format) -> None:
 
 @asynccontextmanager
 async def _backing_servers(settings: Settings, service: str) -> AsyncIterator[Settings]:
-    """The settings with a PostgreSQL and a NATS that are fit to use: the operator's, or else the local ones."""
+    """Settings with a PostgreSQL and a NATS that are fit to use: those given, or else the local ones."""
     from evalfacts.runtime.migrate import outdated
 
     if not settings.database_url and not settings.nats_url:

@@ -40,11 +40,11 @@ async def until_settled(
     give_up_at = None
     while True:
         try:
-            async for message in api.aggregator.WatchRun(WatchRunRequest(run_id=run_id)):
-                if message.HasField("settled"):
+            async for update in api.aggregator.WatchRun(WatchRunRequest(run_id=run_id)):
+                if update.HasField("settled"):
                     return
                 give_up_at = None
-                show(message.progress)
+                show(update.progress)
             cause = "The aggregator ended the stream."
         except Refused as refusal:
             if refusal.code != "UNAVAILABLE":

@@ -1,0 +1,86 @@
+"""Everything that is stored about one attempt, gathered from the four services."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from evalfacts.client.api import Api, pages
+from evalfacts.v1.aggregator_pb2 import ListAttemptResultsRequest
+from evalfacts.v1.executor_pb2 import Attempt, GetAttemptRequest, GetRunRequest, Run
+from evalfacts.v1.judge_pb2 import (
+    Evaluation,
+    JudgeCall,
+    Judgment,
+    JudgmentSet,
+    ListEvaluationsRequest,
+    ListJudgmentsRequest,
+)
+from evalfacts.v1.planner_pb2 import GetPlanRequest, ListPlanCasesRequest, Plan, PlanCase
+from evalfacts.v1.results_pb2 import AttemptResult
+
+Standing = Literal["in_effect", "superseded", "unbound"]
+
+
+@dataclass(frozen=True)
+class Judging:
+    """What one evaluation made of the attempt."""
+
+    evaluation: Evaluation
+    # Oldest first.
+    sets: Sequence[JudgmentSet]
+    result: AttemptResult | None
+
+    def calls(self) -> list[JudgeCall]:
+        return [call for each in self.sets for call in each.calls]
+
+    def judgments(self) -> Iterator[tuple[Standing, Judgment]]:
+        """Each judgment once, though every set repeats those still in effect. The newest set comes first."""
+        seen = set()
+        for age, each in enumerate(reversed(self.sets)):
+            bound: Standing = "superseded" if age else "in_effect"
+            groups: dict[Standing, Sequence[Judgment]] = {bound: each.judgments, "unbound": each.unbound}
+            for standing, judgments in groups.items():
+                for judgment in judgments:
+                    if (key := judgment.SerializeToString(deterministic=True)) not in seen:
+                        seen.add(key)
+                        yield standing, judgment
+
+
+@dataclass(frozen=True)
+class Story:
+    attempt: Attempt
+    run: Run
+    plan: Plan
+    case: PlanCase
+    replaced: Attempt | None
+    # Oldest first, so the last is current.
+    judgings: Sequence[Judging]
+
+
+async def gather_story(api: Api, attempt_id: str) -> Story:
+    attempt = await api.executor.GetAttempt(GetAttemptRequest(attempt_id=attempt_id))
+    run = await api.executor.GetRun(GetRunRequest(run_id=attempt.run_id))
+    plan = await api.planner.GetPlan(GetPlanRequest(plan_id=run.plan_id))
+    cases = await api.planner.ListPlanCases(
+        ListPlanCasesRequest(plan_id=plan.id, first_index=attempt.case_index, page_size=1)
+    )
+    replaced = None
+    if attempt.replaces_attempt_id:
+        replaced = await api.executor.GetAttempt(GetAttemptRequest(attempt_id=attempt.replaces_attempt_id))
+    judgings = [
+        await _judging(api, evaluation, attempt)
+        async for page in pages(api.judge.ListEvaluations, ListEvaluationsRequest(run_id=run.id))
+        for evaluation in page.evaluations
+    ]
+    return Story(attempt, run, plan, cases.cases[0], replaced, judgings[::-1])
+
+
+async def _judging(api: Api, evaluation: Evaluation, attempt: Attempt) -> Judging:
+    request = ListJudgmentsRequest(evaluation_id=evaluation.id, attempt_ids=[attempt.id], calls=True)
+    sets = [each async for page in pages(api.judge.ListJudgments, request) for each in page.sets]
+    results = await api.aggregator.ListAttemptResults(
+        ListAttemptResultsRequest(
+            run_id=attempt.run_id, evaluation_id=evaluation.id, attempt_ids=[attempt.id]
+        )
+    )
+    return Judging(evaluation, sets, next(iter(results.attempts), None))
