@@ -14,7 +14,7 @@ from evalfacts.local.stack import Stack
 
 def watch(stack: Stack) -> None:
     # Kept open because, once the home is deleted, they are the only way to find the servers.
-    locks = {server: server.lock.open() for server in (stack.nats, stack.postgres)}
+    locks = {server: server.lock.open("a+") for server in (stack.nats, stack.postgres)}
     while all(os.fstat(lock.fileno()).st_nlink for lock in locks.values()):
         with suppress(FileNotFoundError), locked(stack.control):
             _tend(stack)
@@ -23,7 +23,7 @@ def watch(stack: Stack) -> None:
         try:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
-            os.kill(int(lock.read()), server.stop_signal)
+            os.kill(int(os.pread(lock.fileno(), 32, 0)), server.stop_signal)
 
 
 def _tend(stack: Stack) -> None:
