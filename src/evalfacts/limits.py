@@ -32,3 +32,9 @@ YAML_ALIAS_CHARS = 32 * MIB
 CHECK_S = 1.0
 # Distinct claims and blocks of one answer whose support is judged. Past it `citation_support` is pending.
 CITATIONS = 500
+# A change note, a draft's origin, or the reason for a retirement.
+NOTE_CHARS = 2000
+# The blocks of a knowledge snapshot.
+SNAPSHOT_BLOCKS = 1_000_000
+# `policy.timeout_s` and `judge.timeout_s`.
+TIMEOUT_S = 86_400

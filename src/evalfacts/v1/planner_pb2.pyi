@@ -158,6 +158,8 @@ class PlanContent(_message.Message):
     AGENT_CALLS_FIELD_NUMBER: _builtins.int
     JUDGE_CALLS_FIELD_NUMBER: _builtins.int
     PREFLIGHT_FIELD_NUMBER: _builtins.int
+    N_OVERRIDE_FIELD_NUMBER: _builtins.int
+    K_OVERRIDE_FIELD_NUMBER: _builtins.int
     suite_revision_id: _builtins.str
     """The suite revision. Empty for a plan made straight from cases."""
     suite_revision_number: _builtins.int
@@ -172,6 +174,10 @@ class PlanContent(_message.Message):
     """Calls to the agent, before any replacement."""
     judge_calls: _builtins.int
     """Calls to the judge, before any retry and without those for citations."""
+    n_override: _builtins.int
+    """The N that the request asked for, if that changed any case."""
+    k_override: _builtins.int
+    """The K that the request asked for, if that changed any case."""
     @_builtins.property
     def suite(self) -> _suite_pb2.Suite:
         """The suite with every default filled in and the built-in criteria added."""
@@ -192,12 +198,21 @@ class PlanContent(_message.Message):
         agent_calls: _builtins.int = ...,
         judge_calls: _builtins.int = ...,
         preflight: _abc.Iterable[_suite_pb2.PreflightCheck] | None = ...,
+        n_override: _builtins.int | None = ...,
+        k_override: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["suite", b"suite"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_k_override", b"_k_override", "_n_override", b"_n_override", "k_override", b"k_override", "n_override", b"n_override", "suite", b"suite"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_calls", b"agent_calls", "case_count", b"case_count", "cases_hash", b"cases_hash", "judge_calls", b"judge_calls", "planned", b"planned", "preflight", b"preflight", "suite", b"suite", "suite_revision_id", b"suite_revision_id", "suite_revision_number", b"suite_revision_number"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k_override", b"_k_override", "_n_override", b"_n_override", "agent_calls", b"agent_calls", "case_count", b"case_count", "cases_hash", b"cases_hash", "judge_calls", b"judge_calls", "k_override", b"k_override", "n_override", b"n_override", "planned", b"planned", "preflight", b"preflight", "suite", b"suite", "suite_revision_id", b"suite_revision_id", "suite_revision_number", b"suite_revision_number"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__k_override: _TypeAlias = _typing.Literal["k_override"]  # noqa: Y015
+    _WhichOneofArgType__k_override: _TypeAlias = _typing.Literal["_k_override", b"_k_override"]  # noqa: Y015
+    _WhichOneofReturnType__n_override: _TypeAlias = _typing.Literal["n_override"]  # noqa: Y015
+    _WhichOneofArgType__n_override: _TypeAlias = _typing.Literal["_n_override", b"_n_override"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__k_override) -> _WhichOneofReturnType__k_override | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__n_override) -> _WhichOneofReturnType__n_override | None: ...
 
 Global___PlanContent: _TypeAlias = PlanContent  # noqa: Y015
 
@@ -545,3 +560,49 @@ class BatchGetSnapshotBlocksResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___BatchGetSnapshotBlocksResponse: _TypeAlias = BatchGetSnapshotBlocksResponse  # noqa: Y015
+
+@_typing.final
+class CatalogItem(_message.Message):
+    """What a draft or a revision holds."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CASE_FIELD_NUMBER: _builtins.int
+    CRITERION_FIELD_NUMBER: _builtins.int
+    SUITE_FIELD_NUMBER: _builtins.int
+    CASES_HASH_FIELD_NUMBER: _builtins.int
+    CASE_COUNT_FIELD_NUMBER: _builtins.int
+    cases_hash: _builtins.str
+    """Output only, for a suite: the hash of its cases' revision ids, in order. Empty if rows define its cases."""
+    case_count: _builtins.int
+    """Output only, for a suite: how many cases it has."""
+    @_builtins.property
+    def case(self) -> _suite_pb2.Case:
+        """A case, with its own criteria."""
+
+    @_builtins.property
+    def criterion(self) -> _suite_pb2.Criterion:
+        """A criterion of the suite's rubric."""
+
+    @_builtins.property
+    def suite(self) -> _suite_pb2.Suite:
+        """A suite's settings and rubric."""
+
+    def __init__(
+        self,
+        *,
+        case: _suite_pb2.Case | None = ...,
+        criterion: _suite_pb2.Criterion | None = ...,
+        suite: _suite_pb2.Suite | None = ...,
+        cases_hash: _builtins.str = ...,
+        case_count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "criterion", b"criterion", "kind", b"kind", "suite", b"suite"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "case_count", b"case_count", "cases_hash", b"cases_hash", "criterion", b"criterion", "kind", b"kind", "suite", b"suite"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["case", "criterion", "suite"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
+
+Global___CatalogItem: _TypeAlias = CatalogItem  # noqa: Y015
