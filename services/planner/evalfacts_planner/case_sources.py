@@ -1,0 +1,68 @@
+"""Where a plan's cases come from."""
+
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, func, literal, literal_column, select, true
+
+from evalfacts.runtime.database import Database
+from evalfacts.v1.planner_pb2 import CatalogItem
+from evalfacts.v1.suite_pb2 import Case, RecordedRow, Suite
+from evalfacts_planner.collection_store import collection_of, scan
+from evalfacts_planner.demands import Rubric
+from evalfacts_planner.recorded import case_of
+from evalfacts_planner.revision_store import retired_because
+from evalfacts_planner.tables import recorded_rows, revisions, suite_cases
+
+
+class SourceCase(NamedTuple):
+    case: Case
+    revision_id: str = ""
+    rows: int = 0
+    retired_because: str | None = None
+
+
+def cases_of(db: Database, project: str, item: CatalogItem) -> AsyncIterator[SourceCase]:
+    return _given(db, project, item) if item.cases_hash else _defined(db, project, item.suite)
+
+
+def _row_count(project: str, suite: Suite, case_id: ColumnElement[str]) -> ColumnElement[int]:
+    if not suite.agent.HasField("recorded"):
+        return literal(0)
+    rows = recorded_rows.alias()
+    recording = collection_of(project, recorded_rows, suite.agent.recorded.recording_hash)
+    return (
+        select(func.count())
+        .where(rows.c.collection == recording, rows.c.case_id == case_id)
+        .scalar_subquery()
+    )
+
+
+async def _given(db: Database, project: str, item: CatalogItem) -> AsyncIterator[SourceCase]:
+    member = suite_cases.c
+    revision = select(revisions.c.body).where(revisions.c.id == member.revision_id).limit(1).lateral()
+    query = (
+        select(
+            revision.c.body,
+            member.revision_id,
+            _row_count(project, item.suite, member.case_id).label("rows"),
+            retired_because(member.revision_id).label("retired_because"),
+        )
+        .join_from(suite_cases, revision, true())
+        .where(member.collection == collection_of(project, suite_cases, item.cases_hash))
+    )
+    async for row in scan(db, query, member.position, func.length(revision.c.body)):
+        yield SourceCase(CatalogItem.FromString(row[0]).case, *row[1:4])
+
+
+async def _defined(db: Database, project: str, suite: Suite) -> AsyncIterator[SourceCase]:
+    stored, fields = recorded_rows.c, Rubric(suite).fields
+    query = select(
+        stored.body, stored.case_id, _row_count(project, suite, stored.case_id).label("rows")
+    ).where(
+        stored.collection == collection_of(project, recorded_rows, suite.agent.recorded.recording_hash),
+        # Written out, so that the index of first rows can be used.
+        stored.slot == literal_column("0"),
+    )
+    async for row in scan(db, query, stored.position, func.length(stored.body)):
+        yield SourceCase(case_of(RecordedRow.FromString(row.body), row.case_id, fields), rows=row.rows)

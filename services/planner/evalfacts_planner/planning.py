@@ -1,0 +1,137 @@
+"""CreatePlan: choose the cases, run preflight, and freeze the result."""
+
+import hashlib
+from collections.abc import AsyncIterator
+from contextlib import ExitStack
+
+from sqlalchemy import Text, any_, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from evalfacts import limits
+from evalfacts.errors import Refused, invalid
+from evalfacts.rules.canonical import canonical_json
+from evalfacts.runtime.caller import Caller
+from evalfacts.runtime.database import Database, array
+from evalfacts.runtime.requests import once
+from evalfacts.runtime.service import Runtime
+from evalfacts.v1.planner_pb2 import CatalogItem, CreatePlanRequest, Plan, PlanContent
+from evalfacts.v1.suite_pb2 import PreflightCheck, Suite
+from evalfacts_planner import plan_store
+from evalfacts_planner.case_sources import SourceCase, cases_of
+from evalfacts_planner.counts import Counts
+from evalfacts_planner.defaults import resolve_criterion, resolved
+from evalfacts_planner.demands import Rubric
+from evalfacts_planner.faults import Faults, quoted
+from evalfacts_planner.rejudging import keep_execution, matched
+from evalfacts_planner.remote_checks import DistinctChecks, check_remotely
+from evalfacts_planner.revision_store import revision_row
+from evalfacts_planner.selection import Placed, retired, selected
+from evalfacts_planner.spool import Spool
+from evalfacts_planner.suite_checks import count_faults
+from evalfacts_planner.tables import retirements
+
+_REFUSED = "No plan can be made"
+
+
+async def create_plan(runtime: Runtime, request: CreatePlanRequest, caller: Caller) -> Plan:
+    with ExitStack() as stack:
+        cases, checks = stack.enter_context(Spool()), DistinctChecks(stack.enter_context(Spool()))
+        outcome: PlanContent | Refused
+        try:
+            outcome = await _draw_up(runtime, caller.project, request, cases, checks)
+        except Refused as refusal:
+            # Raised inside `once`, so that a repeat gets its plan even if the agent has since gone down.
+            outcome = refusal
+
+        async def work(connection: AsyncConnection) -> Plan:
+            if isinstance(outcome, Refused):
+                raise outcome
+            return await plan_store.freeze(connection, caller, outcome, cases)
+
+        return await once(runtime.db, caller, request, Plan, work)
+
+
+async def _draw_up(
+    runtime: Runtime, project: str, request: CreatePlanRequest, cases: Spool, checks: DistinctChecks
+) -> PlanContent:
+    db, content, faults = runtime.db, PlanContent(), Faults()
+    faults.extend(count_faults("", request))
+    faults.refuse(_REFUSED)
+    declared, sources = await _suite_revision(db, project, request.suite_revision_id, content, faults)
+    content.suite.CopyFrom(resolved(declared, Counts(request.n, request.k)))
+
+    if base_id := request.rejudge_of_plan_id:
+        if request.n or request.k or request.case_ids or request.tags:
+            raise invalid("rejudge_of_plan_id", "a rejudge cannot choose cases, N or K")
+        base = (await plan_store.get_plan(db, project, base_id)).content
+        keep_execution(content.suite, base.suite)
+        override = Counts(base.n_override, base.k_override)
+        content.MergeFrom(PlanContent(n_override=override.n or None, k_override=override.k or None))
+        chosen = matched(sources, declared, plan_store.all_cases(db, project, base_id), override, faults)
+    else:
+        chosen = selected(sources, declared, request, content, faults)
+
+    for index, criterion in enumerate(declared.criteria):
+        checks.add(f"criteria[{index}]", "", criterion)
+    await _add_cases(content, Rubric(declared), chosen, cases, checks)
+    if content.planned > limits.PLANNED_ATTEMPTS:
+        faults.add(
+            "n", f"the plan has {content.planned:,} attempts; the limit is {limits.PLANNED_ATTEMPTS:,}"
+        )
+    faults.refuse(_REFUSED)
+
+    suite = content.suite
+    calls_agent = not base_id and not suite.agent.HasField("recorded")
+    calls_judge = content.judge_calls or suite.citations.support
+    content.agent_calls = content.planned if calls_agent else 0
+    content.preflight.append(
+        PreflightCheck(name="cases", detail="each has the fields that its criteria need")
+    )
+    content.preflight.extend(
+        await check_remotely(
+            runtime.api(project),
+            suite.agent if calls_agent else None,
+            suite.judge if calls_judge else None,
+            checks,
+        )
+    )
+    return content
+
+
+async def _suite_revision(
+    db: Database, project: str, revision_id: str, content: PlanContent, faults: Faults
+) -> tuple[Suite, AsyncIterator[SourceCase]]:
+    if not revision_id:
+        raise invalid("suite_revision_id", "is missing")
+    row = await revision_row(db, project, revision_id)
+    if row.kind != "suite":
+        raise invalid("suite_revision_id", f"is a revision of a {row.kind}, not of a suite")
+    content.suite_revision_id, content.suite_revision_number = row.id, row.number
+    item = CatalogItem.FromString(row.body)
+    if row.retired_because is not None:
+        faults.add("suite_revision_id", retired(f"revision {row.number} of the suite", row.retired_because))
+    ids = [criterion.revision_id for criterion in item.suite.criteria]
+    query = select(retirements).where(retirements.c.revision_id == any_(array("ids", Text)))
+    for retirement in await db.rows(query, {"ids": ids}):
+        index = ids.index(retirement.revision_id)
+        name = f"criterion {quoted(item.suite.criteria[index].id)}"
+        faults.add(f"criteria[{index}]", retired(name, retirement.reason))
+    return item.suite, cases_of(db, project, item)
+
+
+async def _add_cases(
+    content: PlanContent, rubric: Rubric, chosen: AsyncIterator[Placed], cases: Spool, checks: DistinctChecks
+) -> None:
+    digest, is_recorded = hashlib.sha256(), content.suite.agent.HasField("recorded")
+    async for place, entry in chosen:
+        case = entry.case
+        for index, criterion in enumerate(case.criteria):
+            checks.add(f"{place}.criteria[{index}]", f"case {quoted(case.id)}", criterion)
+            resolve_criterion(criterion)
+            # A case's own criteria are revised with it.
+            criterion.revision_id = f"{entry.revision_id}/{criterion.id}"
+        content.planned += case.n
+        content.judge_calls += rubric.judge_calls(case) * (entry.recorded_rows if is_recorded else case.n)
+        digest.update(canonical_json(entry) + b"\n")
+        cases.append((entry.index, case.id, entry.SerializeToString()))
+    content.case_count, content.cases_hash = len(cases), digest.hexdigest()

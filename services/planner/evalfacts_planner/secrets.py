@@ -1,0 +1,48 @@
+"""A plan holds no secret: it names the variable that does. No message here repeats a value."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import parse_qsl, urlsplit
+
+from evalfacts.errors import Fault
+from evalfacts.v1.suite_pb2 import HttpAgent, JudgeConfig, OpenAiAgent
+from evalfacts_planner.faults import quoted
+
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_VARIABLE = re.compile(rf"\$\{{{_NAME}\}}")
+# Matched against a name's lower-case letters. An idempotency or routing key is no secret.
+_SECRET_NAME = re.compile(
+    r"(authorization|cookie|token|secret|password|passwd|signature|credentials?|auth"
+    r"|(api|access|subscription|secret|auth|functions|app|private)key)$|^(key|sig)$"
+)
+_SECRET_VALUE = re.compile(r"(?i:bearer) +[\w.~+/=-]{8}|\bsk-[\w-]{16}")
+
+
+def _is_secret(name: str, value: str) -> bool:
+    if _SECRET_VALUE.search(value):
+        return True
+    letters = re.sub("[^a-z]", "", name.lower())
+    return bool(value and _SECRET_NAME.search(letters) and not _VARIABLE.search(value))
+
+
+def secret_faults(
+    place: str, endpoint: OpenAiAgent | HttpAgent | JudgeConfig, url_field: str
+) -> Iterator[Fault]:
+    if endpoint.api_key_env and not re.fullmatch(_NAME, endpoint.api_key_env):
+        yield Fault(f"{place}.api_key_env", "must be the name of an environment variable, not the key itself")
+    for field, values in (("headers", endpoint.headers), ("query", endpoint.query)):
+        for name, value in sorted(values.items()):
+            if _is_secret(name, value):
+                cause = "looks like a secret, which would be stored; write ${NAME} and set that variable"
+                yield Fault(f"{place}.{field}.{name[:80]}", cause)
+    place = f"{place}.{url_field}"
+    try:
+        url = urlsplit(getattr(endpoint, url_field))
+    except ValueError:
+        yield Fault(place, "is not a URL")
+        return
+    if "@" in url.netloc:
+        yield Fault(place, "has a login, which would be stored; send it in `headers` as ${NAME}")
+    for name, value in parse_qsl(url.query):
+        if _is_secret(name, value):
+            yield Fault(place, f"its {quoted(name)} looks like a secret; move it to `query` as ${{NAME}}")
