@@ -59,7 +59,7 @@ def next_command(summary: Summary) -> str:
         return f"report {run.id}"
     if summary.examples:
         return f"show {short(next(iter(summary.examples.values()))[0].attempt_id)}"
-    if run.cause in ("canceled", "replacements_exhausted"):
+    if run.cause in ("canceled", "canceled_by_agent", "replacements_exhausted"):
         return f"rerun {run.id}"
     return f"attempts {run.id}"
 
@@ -104,12 +104,12 @@ def _standing(summary: Summary) -> str:
     report, run = summary.report, summary.report.run
     cause = run.cause_detail or run.cause.replace("_", " ")
     if run.state == RUN_STATE_PAUSED:
-        return f"Paused: {cause}"
+        return cause if cause.startswith("Paused") else f"Paused: {cause}"
     if _has_no_workers(summary):
         return "Judging is unfinished." if summary.leaving else "Unfinished: the run has lost its workers."
     if not report.settled:
         return "Still running." if run.state == RUN_STATE_RUNNING else "Still being judged."
-    return f"Ended short: {cause}" if cause else ""
+    return cause
 
 
 def _red_lines(summary: Summary, width: int) -> list[Text]:
@@ -127,7 +127,8 @@ def _red_lines(summary: Summary, width: int) -> list[Text]:
             Text.assemble("    ", where, _in_cases(attempts, _misses(criterion), width - len(where) - 4))
         )
         if attempts:
-            lines += hang("    ", _example(attempts[0], criterion.id, 2 * width - 24), width)
+            cells = 2 * width - 24 if len(hit) == 1 else width - 4
+            lines += hang("    ", _example(attempts[0], criterion.id, cells), width)
     return lines + [Text(f"  and {len(hit) - _CRITERIA:,} more", "dim")] * (len(hit) > _CRITERIA)
 
 

@@ -11,26 +11,10 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-_STOP_WORDS = {
-    "a",
-    "an",
-    "and",
-    "can",
-    "do",
-    "does",
-    "for",
-    "how",
-    "i",
-    "is",
-    "my",
-    "of",
-    "the",
-    "to",
-    "what",
-}
+_STOP_WORDS = {"a", "an", "and", "can", "do", "does", "for", "how", "i", "is", "my", "the", "to", "what"}
 # Each shared word makes an article this many times as likely.
 _SHARPNESS = 8
-# The draws for a question sweep evenly from 0 to 1, in place of chance, so that every run has the same result.
+# The draws for a question sweep evenly from 0 to 1, in place of chance, so every run has the same result.
 _DRAWS = [(step + 0.5) / 10 for step in range(10)]
 
 
