@@ -44,6 +44,8 @@ class Report(_message.Message):
     CRITERIA_FIELD_NUMBER: _builtins.int
     NOT_COUNTED_FIELD_NUMBER: _builtins.int
     PENDING_CAUSES_FIELD_NUMBER: _builtins.int
+    JUDGED_FIELD_NUMBER: _builtins.int
+    PASS_RATE_INTERVAL_FIELD_NUMBER: _builtins.int
     caught_up: _builtins.bool
     """Whether every fact that existed when the report was asked for is in it."""
     settled: _builtins.bool
@@ -64,6 +66,8 @@ class Report(_message.Message):
     """(planned - failed) / planned: the rate if everything undecided passes."""
     red_line_hits: _builtins.int
     """Attempts with an unmet red line, late and canceled ones included."""
+    judged: _builtins.int
+    """Product attempts that are judged, to a verdict or to pending."""
     @_builtins.property
     def run(self) -> _executor_pb2.Run:
         """The run, as far as the report has read it."""
@@ -74,7 +78,7 @@ class Report(_message.Message):
 
     @_builtins.property
     def pass_hat_k(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """The chance that k attempts of a case all pass, for k from 1 to the smallest N."""
+        """The chance that k attempts of a case all pass, for k from 1 to the smallest N, or 1,000."""
 
     @_builtins.property
     def pass_at_k(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
@@ -95,6 +99,10 @@ class Report(_message.Message):
     @_builtins.property
     def pending_causes(self) -> _containers.RepeatedCompositeFieldContainer[_results_pb2.Count]:
         """Pending judgments by cause."""
+
+    @_builtins.property
+    def pass_rate_interval(self) -> _results_pb2.Interval:
+        """A 95% interval for the pass rate on cases like these, however the undecided attempts fall."""
 
     def __init__(
         self,
@@ -117,10 +125,12 @@ class Report(_message.Message):
         criteria: _abc.Iterable[_results_pb2.CriterionResult] | None = ...,
         not_counted: _abc.Iterable[_results_pb2.Count] | None = ...,
         pending_causes: _abc.Iterable[_results_pb2.Count] | None = ...,
+        judged: _builtins.int = ...,
+        pass_rate_interval: _results_pb2.Interval | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "evaluation", b"evaluation", "run", b"run"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "evaluation", b"evaluation", "pass_rate_interval", b"pass_rate_interval", "run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "caught_up", b"caught_up", "criteria", b"criteria", "evaluation", b"evaluation", "failed", b"failed", "not_counted", b"not_counted", "pass_at_k", b"pass_at_k", "pass_hat_k", b"pass_hat_k", "pass_rate", b"pass_rate", "pass_rate_upper", b"pass_rate_upper", "passed", b"passed", "pending_causes", b"pending_causes", "planned", b"planned", "reason", b"reason", "red_line_hits", b"red_line_hits", "result", b"result", "run", b"run", "settled", b"settled"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "caught_up", b"caught_up", "criteria", b"criteria", "evaluation", b"evaluation", "failed", b"failed", "judged", b"judged", "not_counted", b"not_counted", "pass_at_k", b"pass_at_k", "pass_hat_k", b"pass_hat_k", "pass_rate", b"pass_rate", "pass_rate_interval", b"pass_rate_interval", "pass_rate_upper", b"pass_rate_upper", "passed", b"passed", "pending_causes", b"pending_causes", "planned", b"planned", "reason", b"reason", "red_line_hits", b"red_line_hits", "result", b"result", "run", b"run", "settled", b"settled"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -316,6 +316,7 @@ class JudgmentSet(_message.Message):
     CALLS_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     LAPSED_FIELD_NUMBER: _builtins.int
+    HAS_SUGGESTIONS_FIELD_NUMBER: _builtins.int
     evaluation_id: _builtins.str
     """The evaluation."""
     sequence: _builtins.int
@@ -330,6 +331,8 @@ class JudgmentSet(_message.Message):
     """The attempt's slot."""
     counts: _builtins.bool
     """False for a late or canceled answer, which is judged on the red lines only."""
+    has_suggestions: _builtins.bool
+    """Whether the reply suggested follow-up questions."""
     @_builtins.property
     def judgments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Judgment]:
         """The judgments in effect, in the rubric's order."""
@@ -365,10 +368,11 @@ class JudgmentSet(_message.Message):
         calls: _abc.Iterable[Global___JudgeCall] | None = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         lapsed: _abc.Iterable[Global___Judgment] | None = ...,
+        has_suggestions: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "calls", b"calls", "case_index", b"case_index", "counts", b"counts", "create_time", b"create_time", "evaluation_id", b"evaluation_id", "judgments", b"judgments", "lapsed", b"lapsed", "revision", b"revision", "sequence", b"sequence", "slot", b"slot", "unbound", b"unbound"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "calls", b"calls", "case_index", b"case_index", "counts", b"counts", "create_time", b"create_time", "evaluation_id", b"evaluation_id", "has_suggestions", b"has_suggestions", "judgments", b"judgments", "lapsed", b"lapsed", "revision", b"revision", "sequence", b"sequence", "slot", b"slot", "unbound", b"unbound"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,7 +27,7 @@ from evalfacts.v1 import suite_pb2 as evalfacts_dot_v1_dot_suite__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x65valfacts/v1/planner.proto\x12\x0c\x65valfacts.v1\x1a\x18\x65valfacts/v1/agent.proto\x1a\x18\x65valfacts/v1/suite.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcb\x01\n\x11\x41pplySuiteRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\"\n\x05suite\x18\x02 \x01(\x0b\x32\x13.evalfacts.v1.Suite\x12\x0c\n\x04note\x18\x03 \x01(\t\x12!\n\x05\x63\x61ses\x18\x04 \x03(\x0b\x32\x12.evalfacts.v1.Case\x12\'\n\x04rows\x18\x05 \x03(\x0b\x32\x19.evalfacts.v1.RecordedRow\x12$\n\x06\x62locks\x18\x06 \x03(\x0b\x32\x14.evalfacts.v1.Source\"e\n\x12\x41pplySuiteResponse\x12\x19\n\x11suite_revision_id\x18\x01 \x01(\t\x12\x1d\n\x15suite_revision_number\x18\x02 \x01(\x05\x12\x15\n\rnew_revisions\x18\x03 \x01(\x05\"\x9d\x01\n\x04Plan\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04hash\x18\x02 \x01(\t\x12*\n\x07\x63ontent\x18\x03 \x01(\x0b\x32\x19.evalfacts.v1.PlanContent\x12\x0f\n\x07project\x18\x04 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x05 \x01(\t\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xcf\x02\n\x0bPlanContent\x12\x19\n\x11suite_revision_id\x18\x01 \x01(\t\x12\x1d\n\x15suite_revision_number\x18\x02 \x01(\x05\x12\"\n\x05suite\x18\x03 \x01(\x0b\x32\x13.evalfacts.v1.Suite\x12\x12\n\ncases_hash\x18\x04 \x01(\t\x12\x12\n\ncase_count\x18\x05 \x01(\x05\x12\x0f\n\x07planned\x18\x06 \x01(\x03\x12\x13\n\x0b\x61gent_calls\x18\x07 \x01(\x03\x12\x13\n\x0bjudge_calls\x18\x08 \x01(\x03\x12/\n\tpreflight\x18\t \x03(\x0b\x32\x1c.evalfacts.v1.PreflightCheck\x12\x17\n\nn_override\x18\n \x01(\x05H\x00\x88\x01\x01\x12\x17\n\nk_override\x18\x0b \x01(\x05H\x01\x88\x01\x01\x42\r\n\x0b_n_overrideB\r\n\x0b_k_override\"g\n\x08PlanCase\x12\r\n\x05index\x18\x01 \x01(\x05\x12\x13\n\x0brevision_id\x18\x02 \x01(\t\x12 \n\x04\x63\x61se\x18\x03 \x01(\x0b\x32\x12.evalfacts.v1.Case\x12\x15\n\rrecorded_rows\x18\x04 \x01(\x05\"\xaa\x01\n\x11\x43reatePlanRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x19\n\x11suite_revision_id\x18\x02 \x01(\t\x12\x0e\n\x01n\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x0e\n\x01k\x18\x04 \x01(\x05H\x01\x88\x01\x01\x12\x10\n\x08\x63\x61se_ids\x18\x05 \x03(\t\x12\x0c\n\x04tags\x18\x06 \x03(\t\x12\x1a\n\x12rejudge_of_plan_id\x18\x07 \x01(\tB\x04\n\x02_nB\x04\n\x02_k\"!\n\x0eGetPlanRequest\x12\x0f\n\x07plan_id\x18\x01 \x01(\t\"H\n\x10ListPlansRequest\x12\r\n\x05suite\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"O\n\x11ListPlansResponse\x12!\n\x05plans\x18\x01 \x03(\x0b\x32\x12.evalfacts.v1.Plan\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"c\n\x14ListPlanCasesRequest\x12\x0f\n\x07plan_id\x18\x01 \x01(\t\x12\x13\n\x0b\x66irst_index\x18\x02 \x01(\x05\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"W\n\x15ListPlanCasesResponse\x12%\n\x05\x63\x61ses\x18\x01 \x03(\x0b\x32\x16.evalfacts.v1.PlanCase\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"(\n\x04Slot\x12\x12\n\ncase_index\x18\x01 \x01(\x05\x12\x0c\n\x04slot\x18\x02 \x01(\x05\"Q\n\x1b\x42\x61tchGetRecordedRowsRequest\x12\x0f\n\x07plan_id\x18\x01 \x01(\t\x12!\n\x05slots\x18\x02 \x03(\x0b\x32\x12.evalfacts.v1.Slot\"G\n\x1c\x42\x61tchGetRecordedRowsResponse\x12\'\n\x04rows\x18\x01 \x03(\x0b\x32\x19.evalfacts.v1.RecordedRow\"C\n\x1d\x42\x61tchGetSnapshotBlocksRequest\x12\x0f\n\x07plan_id\x18\x01 \x01(\t\x12\x11\n\tblock_ids\x18\x02 \x03(\t\"F\n\x1e\x42\x61tchGetSnapshotBlocksResponse\x12$\n\x06\x62locks\x18\x01 \x03(\x0b\x32\x14.evalfacts.v1.Source\"\xb5\x01\n\x0b\x43\x61talogItem\x12\"\n\x04\x63\x61se\x18\x01 \x01(\x0b\x32\x12.evalfacts.v1.CaseH\x00\x12,\n\tcriterion\x18\x02 \x01(\x0b\x32\x17.evalfacts.v1.CriterionH\x00\x12$\n\x05suite\x18\x03 \x01(\x0b\x32\x13.evalfacts.v1.SuiteH\x00\x12\x12\n\ncases_hash\x18\x04 \x01(\t\x12\x12\n\ncase_count\x18\x05 \x01(\x05\x42\x06\n\x04kind2\xe8\x04\n\x07Planner\x12Q\n\nApplySuite\x12\x1f.evalfacts.v1.ApplySuiteRequest\x1a .evalfacts.v1.ApplySuiteResponse(\x01\x12\x41\n\nCreatePlan\x12\x1f.evalfacts.v1.CreatePlanRequest\x1a\x12.evalfacts.v1.Plan\x12;\n\x07GetPlan\x12\x1c.evalfacts.v1.GetPlanRequest\x1a\x12.evalfacts.v1.Plan\x12L\n\tListPlans\x12\x1e.evalfacts.v1.ListPlansRequest\x1a\x1f.evalfacts.v1.ListPlansResponse\x12X\n\rListPlanCases\x12\".evalfacts.v1.ListPlanCasesRequest\x1a#.evalfacts.v1.ListPlanCasesResponse\x12m\n\x14\x42\x61tchGetRecordedRows\x12).evalfacts.v1.BatchGetRecordedRowsRequest\x1a*.evalfacts.v1.BatchGetRecordedRowsResponse\x12s\n\x16\x42\x61tchGetSnapshotBlocks\x12+.evalfacts.v1.BatchGetSnapshotBlocksRequest\x1a,.evalfacts.v1.BatchGetSnapshotBlocksResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x65valfacts/v1/planner.proto\x12\x0c\x65valfacts.v1\x1a\x18\x65valfacts/v1/agent.proto\x1a\x18\x65valfacts/v1/suite.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcb\x01\n\x11\x41pplySuiteRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\"\n\x05suite\x18\x02 \x01(\x0b\x32\x13.evalfacts.v1.Suite\x12\x0c\n\x04note\x18\x03 \x01(\t\x12!\n\x05\x63\x61ses\x18\x04 \x03(\x0b\x32\x12.evalfacts.v1.Case\x12\'\n\x04rows\x18\x05 \x03(\x0b\x32\x19.evalfacts.v1.RecordedRow\x12$\n\x06\x62locks\x18\x06 \x03(\x0b\x32\x14.evalfacts.v1.Source\"e\n\x12\x41pplySuiteResponse\x12\x19\n\x11suite_revision_id\x18\x01 \x01(\t\x12\x1d\n\x15suite_revision_number\x18\x02 \x01(\x05\x12\x15\n\rnew_revisions\x18\x03 \x01(\x05\"\x9d\x01\n\x04Plan\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04hash\x18\x02 \x01(\t\x12*\n\x07\x63ontent\x18\x03 \x01(\x0b\x32\x19.evalfacts.v1.PlanContent\x12\x0f\n\x07project\x18\x04 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x05 \x01(\t\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xeb\x02\n\x0bPlanContent\x12\x19\n\x11suite_revision_id\x18\x01 \x01(\t\x12\x1d\n\x15suite_revision_number\x18\x02 \x01(\x05\x12\"\n\x05suite\x18\x03 \x01(\x0b\x32\x13.evalfacts.v1.Suite\x12\x12\n\ncases_hash\x18\x04 \x01(\t\x12\x12\n\ncase_count\x18\x05 \x01(\x05\x12\x0f\n\x07planned\x18\x06 \x01(\x03\x12\x13\n\x0b\x61gent_calls\x18\x07 \x01(\x03\x12\x13\n\x0bjudge_calls\x18\x08 \x01(\x03\x12/\n\tpreflight\x18\t \x03(\x0b\x32\x1c.evalfacts.v1.PreflightCheck\x12\x1a\n\x12rejudge_of_plan_id\x18\x14 \x01(\t\x12\x17\n\nn_override\x18\n \x01(\x05H\x00\x88\x01\x01\x12\x17\n\nk_override\x18\x0b \x01(\x05H\x01\x88\x01\x01\x42\r\n\x0b_n_overrideB\r\n\x0b_k_override\"g\n\x08PlanCase\x12\r\n\x05index\x18\x01 \x01(\x05\x12\x13\n\x0brevision_id\x18\x02 \x01(\t\x12 \n\x04\x63\x61se\x18\x03 \x01(\x0b\x32\x12.evalfacts.v1.Case\x12\x15\n\rrecorded_rows\x18\x04 \x01(\x05\"\xaa\x01\n\x11\x43reatePlanRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x19\n\x11suite_revision_id\x18\x02 \x01(\t\x12\x0e\n\x01n\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x0e\n\x01k\x18\x04 \x01(\x05H\x01\x88\x01\x01\x12\x10\n\x08\x63\x61se_ids\x18\x05 \x03(\t\x12\x0c\n\x04tags\x18\x06 \x03(\t\x12\x1a\n\x12rejudge_of_plan_id\x18\x07 \x01(\tB\x04\n\x02_nB\x04\n\x02_k\"!\n\x0eGetPlanRequest\x12\x0f\n\x07plan_id\x18\x01 \x01(\t\"H\n\x10ListPlansRequest\x12\r\n\x05suite\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"O\n\x11ListPlansResponse\x12!\n\x05plans\x18\x01 \x03(\x0b\x32\x12.evalfacts.v1.Plan\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"c\n\x14ListPlanCasesRequest\x12\x0f\n\x07plan_id\x18\x01 \x01(\t\x12\x13\n\x0b\x66irst_index\x18\x02 \x01(\x05\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"W\n\x15ListPlanCasesResponse\x12%\n\x05\x63\x61ses\x18\x01 \x03(\x0b\x32\x16.evalfacts.v1.PlanCase\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"(\n\x04Slot\x12\x12\n\ncase_index\x18\x01 \x01(\x05\x12\x0c\n\x04slot\x18\x02 \x01(\x05\"Q\n\x1b\x42\x61tchGetRecordedRowsRequest\x12\x0f\n\x07plan_id\x18\x01 \x01(\t\x12!\n\x05slots\x18\x02 \x03(\x0b\x32\x12.evalfacts.v1.Slot\"G\n\x1c\x42\x61tchGetRecordedRowsResponse\x12\'\n\x04rows\x18\x01 \x03(\x0b\x32\x19.evalfacts.v1.RecordedRow\"C\n\x1d\x42\x61tchGetSnapshotBlocksRequest\x12\x0f\n\x07plan_id\x18\x01 \x01(\t\x12\x11\n\tblock_ids\x18\x02 \x03(\t\"F\n\x1e\x42\x61tchGetSnapshotBlocksResponse\x12$\n\x06\x62locks\x18\x01 \x03(\x0b\x32\x14.evalfacts.v1.Source\"\xb5\x01\n\x0b\x43\x61talogItem\x12\"\n\x04\x63\x61se\x18\x01 \x01(\x0b\x32\x12.evalfacts.v1.CaseH\x00\x12,\n\tcriterion\x18\x02 \x01(\x0b\x32\x17.evalfacts.v1.CriterionH\x00\x12$\n\x05suite\x18\x03 \x01(\x0b\x32\x13.evalfacts.v1.SuiteH\x00\x12\x12\n\ncases_hash\x18\x04 \x01(\t\x12\x12\n\ncase_count\x18\x05 \x01(\x05\x42\x06\n\x04kind2\xe8\x04\n\x07Planner\x12Q\n\nApplySuite\x12\x1f.evalfacts.v1.ApplySuiteRequest\x1a .evalfacts.v1.ApplySuiteResponse(\x01\x12\x41\n\nCreatePlan\x12\x1f.evalfacts.v1.CreatePlanRequest\x1a\x12.evalfacts.v1.Plan\x12;\n\x07GetPlan\x12\x1c.evalfacts.v1.GetPlanRequest\x1a\x12.evalfacts.v1.Plan\x12L\n\tListPlans\x12\x1e.evalfacts.v1.ListPlansRequest\x1a\x1f.evalfacts.v1.ListPlansResponse\x12X\n\rListPlanCases\x12\".evalfacts.v1.ListPlanCasesRequest\x1a#.evalfacts.v1.ListPlanCasesResponse\x12m\n\x14\x42\x61tchGetRecordedRows\x12).evalfacts.v1.BatchGetRecordedRowsRequest\x1a*.evalfacts.v1.BatchGetRecordedRowsResponse\x12s\n\x16\x42\x61tchGetSnapshotBlocks\x12+.evalfacts.v1.BatchGetSnapshotBlocksRequest\x1a,.evalfacts.v1.BatchGetSnapshotBlocksResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,33 +41,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PLAN']._serialized_start=439
   _globals['_PLAN']._serialized_end=596
   _globals['_PLANCONTENT']._serialized_start=599
-  _globals['_PLANCONTENT']._serialized_end=934
-  _globals['_PLANCASE']._serialized_start=936
-  _globals['_PLANCASE']._serialized_end=1039
-  _globals['_CREATEPLANREQUEST']._serialized_start=1042
-  _globals['_CREATEPLANREQUEST']._serialized_end=1212
-  _globals['_GETPLANREQUEST']._serialized_start=1214
-  _globals['_GETPLANREQUEST']._serialized_end=1247
-  _globals['_LISTPLANSREQUEST']._serialized_start=1249
-  _globals['_LISTPLANSREQUEST']._serialized_end=1321
-  _globals['_LISTPLANSRESPONSE']._serialized_start=1323
-  _globals['_LISTPLANSRESPONSE']._serialized_end=1402
-  _globals['_LISTPLANCASESREQUEST']._serialized_start=1404
-  _globals['_LISTPLANCASESREQUEST']._serialized_end=1503
-  _globals['_LISTPLANCASESRESPONSE']._serialized_start=1505
-  _globals['_LISTPLANCASESRESPONSE']._serialized_end=1592
-  _globals['_SLOT']._serialized_start=1594
-  _globals['_SLOT']._serialized_end=1634
-  _globals['_BATCHGETRECORDEDROWSREQUEST']._serialized_start=1636
-  _globals['_BATCHGETRECORDEDROWSREQUEST']._serialized_end=1717
-  _globals['_BATCHGETRECORDEDROWSRESPONSE']._serialized_start=1719
-  _globals['_BATCHGETRECORDEDROWSRESPONSE']._serialized_end=1790
-  _globals['_BATCHGETSNAPSHOTBLOCKSREQUEST']._serialized_start=1792
-  _globals['_BATCHGETSNAPSHOTBLOCKSREQUEST']._serialized_end=1859
-  _globals['_BATCHGETSNAPSHOTBLOCKSRESPONSE']._serialized_start=1861
-  _globals['_BATCHGETSNAPSHOTBLOCKSRESPONSE']._serialized_end=1931
-  _globals['_CATALOGITEM']._serialized_start=1934
-  _globals['_CATALOGITEM']._serialized_end=2115
-  _globals['_PLANNER']._serialized_start=2118
-  _globals['_PLANNER']._serialized_end=2734
+  _globals['_PLANCONTENT']._serialized_end=962
+  _globals['_PLANCASE']._serialized_start=964
+  _globals['_PLANCASE']._serialized_end=1067
+  _globals['_CREATEPLANREQUEST']._serialized_start=1070
+  _globals['_CREATEPLANREQUEST']._serialized_end=1240
+  _globals['_GETPLANREQUEST']._serialized_start=1242
+  _globals['_GETPLANREQUEST']._serialized_end=1275
+  _globals['_LISTPLANSREQUEST']._serialized_start=1277
+  _globals['_LISTPLANSREQUEST']._serialized_end=1349
+  _globals['_LISTPLANSRESPONSE']._serialized_start=1351
+  _globals['_LISTPLANSRESPONSE']._serialized_end=1430
+  _globals['_LISTPLANCASESREQUEST']._serialized_start=1432
+  _globals['_LISTPLANCASESREQUEST']._serialized_end=1531
+  _globals['_LISTPLANCASESRESPONSE']._serialized_start=1533
+  _globals['_LISTPLANCASESRESPONSE']._serialized_end=1620
+  _globals['_SLOT']._serialized_start=1622
+  _globals['_SLOT']._serialized_end=1662
+  _globals['_BATCHGETRECORDEDROWSREQUEST']._serialized_start=1664
+  _globals['_BATCHGETRECORDEDROWSREQUEST']._serialized_end=1745
+  _globals['_BATCHGETRECORDEDROWSRESPONSE']._serialized_start=1747
+  _globals['_BATCHGETRECORDEDROWSRESPONSE']._serialized_end=1818
+  _globals['_BATCHGETSNAPSHOTBLOCKSREQUEST']._serialized_start=1820
+  _globals['_BATCHGETSNAPSHOTBLOCKSREQUEST']._serialized_end=1887
+  _globals['_BATCHGETSNAPSHOTBLOCKSRESPONSE']._serialized_start=1889
+  _globals['_BATCHGETSNAPSHOTBLOCKSRESPONSE']._serialized_end=1959
+  _globals['_CATALOGITEM']._serialized_start=1962
+  _globals['_CATALOGITEM']._serialized_end=2143
+  _globals['_PLANNER']._serialized_start=2146
+  _globals['_PLANNER']._serialized_end=2762
 # @@protoc_insertion_point(module_scope)

@@ -158,6 +158,7 @@ class PlanContent(_message.Message):
     AGENT_CALLS_FIELD_NUMBER: _builtins.int
     JUDGE_CALLS_FIELD_NUMBER: _builtins.int
     PREFLIGHT_FIELD_NUMBER: _builtins.int
+    REJUDGE_OF_PLAN_ID_FIELD_NUMBER: _builtins.int
     N_OVERRIDE_FIELD_NUMBER: _builtins.int
     K_OVERRIDE_FIELD_NUMBER: _builtins.int
     suite_revision_id: _builtins.str
@@ -174,6 +175,8 @@ class PlanContent(_message.Message):
     """Calls to the agent, before any replacement."""
     judge_calls: _builtins.int
     """Calls to the judge, before any retry and without those for citations."""
+    rejudge_of_plan_id: _builtins.str
+    """For a plan to rejudge by, the plan whose cases, inputs, N, K and agent it keeps."""
     n_override: _builtins.int
     """The N that the request asked for, if that changed any case."""
     k_override: _builtins.int
@@ -198,12 +201,13 @@ class PlanContent(_message.Message):
         agent_calls: _builtins.int = ...,
         judge_calls: _builtins.int = ...,
         preflight: _abc.Iterable[_suite_pb2.PreflightCheck] | None = ...,
+        rejudge_of_plan_id: _builtins.str = ...,
         n_override: _builtins.int | None = ...,
         k_override: _builtins.int | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_k_override", b"_k_override", "_n_override", b"_n_override", "k_override", b"k_override", "n_override", b"n_override", "suite", b"suite"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k_override", b"_k_override", "_n_override", b"_n_override", "agent_calls", b"agent_calls", "case_count", b"case_count", "cases_hash", b"cases_hash", "judge_calls", b"judge_calls", "k_override", b"k_override", "n_override", b"n_override", "planned", b"planned", "preflight", b"preflight", "suite", b"suite", "suite_revision_id", b"suite_revision_id", "suite_revision_number", b"suite_revision_number"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k_override", b"_k_override", "_n_override", b"_n_override", "agent_calls", b"agent_calls", "case_count", b"case_count", "cases_hash", b"cases_hash", "judge_calls", b"judge_calls", "k_override", b"k_override", "n_override", b"n_override", "planned", b"planned", "preflight", b"preflight", "rejudge_of_plan_id", b"rejudge_of_plan_id", "suite", b"suite", "suite_revision_id", b"suite_revision_id", "suite_revision_number", b"suite_revision_number"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__k_override: _TypeAlias = _typing.Literal["k_override"]  # noqa: Y015
     _WhichOneofArgType__k_override: _TypeAlias = _typing.Literal["_k_override", b"_k_override"]  # noqa: Y015
