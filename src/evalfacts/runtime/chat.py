@@ -20,6 +20,8 @@ class Completion:
     reply: Reply
     finish_reason: str
     refusal: str
+    # Why the tool calls could not be read. The answer is kept, as it may still cross a red line.
+    protocol_error: str = ""
 
 
 def chat_url(base_url: str) -> str:
@@ -49,11 +51,16 @@ def read_completion(text: str) -> Completion:
         {
             "answer": refusal if content in (None, "") else content,
             "reasoning": message.get("reasoning_content") or message.get("reasoning"),
-            "tool_calls": message.get("tool_calls") or message.get("function_call") or None,
             "model": data.get("model"),
         }
     )
     # A gateway's odd bookkeeping says nothing about the answer.
     with suppress(ValueError):
         reply.MergeFrom(to_reply({"usage": data.get("usage")}))
+    try:
+        reply.MergeFrom(
+            to_reply({"tool_calls": message.get("tool_calls") or message.get("function_call") or None})
+        )
+    except ValueError as error:
+        return Completion(reply, finish_reason, refusal, str(error))
     return Completion(reply, finish_reason, refusal)

@@ -45,14 +45,14 @@ class Endpoint:
         """Never raises. `timeout_s` bounds a send, and again all the waits. `fresh` can veto a send."""
         target, window = self._target, self._window
         if faults := target.credential_faults or target.address_faults:
-            failure = Failure.MISSING_CREDENTIAL if target.credential_faults else Failure.NO_CONNECTION
-            return Exchange(failure=failure, error=f"{faults[0].place}: {faults[0].cause}")
+            unusable = Failure.MISSING_CREDENTIAL if target.credential_faults else Failure.NO_CONNECTION
+            return Exchange(failure=unusable, error=f"{faults[0].place}: {faults[0].cause}")
         transport = self._transport or self._open()
         headers = {**target.headers, **headers} if headers else target.headers
         give_up = time.monotonic() + timeout_s
         exchange, throttle_count = Exchange(), 0
-        entered = window.try_enter() or await self._wait(0, give_up)
-        while entered:
+        failure = None if window.try_enter() else await self._wait(0, give_up)
+        while not failure:
             episode = window.episode
             try:
                 exchange, reply_headers = await transport.send(body, headers, timeout_s, fresh)
@@ -71,23 +71,23 @@ class Endpoint:
             finally:
                 window.leave()
             exchange.throttle_count = throttle_count = throttle_count + 1
-            entered = await self._wait(throttle.delay(told, throttle_count), give_up)
-        if self._stop_waiting.is_set():
-            exchange.failure, exchange.error = Failure.NOT_SENT, "stopped while waiting out throttling"
+            failure = await self._wait(throttle.delay(told, throttle_count), give_up)
+        exchange.failure = failure
+        if failure is Failure.NOT_SENT:
+            exchange.error = "stopped while waiting out throttling"
         else:
-            exchange.failure = Failure.THROTTLED
             exchange.error = f"throttled for {timeout_s:g} s: {exchange.error or target.name}"
         return exchange
 
-    async def _wait(self, seconds: float, give_up: float) -> bool:
-        """Sleeps, then takes a place in the window. False if stopped or out of time."""
+    async def _wait(self, seconds: float, give_up: float) -> Failure | None:
+        """Sleeps, then takes a place in the window, or says why it did not."""
         stop: asyncio.Future[object] = asyncio.ensure_future(self._stop_waiting.wait())
         try:
             left = give_up - time.monotonic()
             await asyncio.wait((stop,), timeout=min(seconds, left))
-            if self._stop_waiting.is_set() or seconds >= left:
-                return False
-            return await self._window.enter(stop, left - seconds)
+            if not stop.done() and seconds < left and await self._window.enter(stop, left - seconds):
+                return None
+            return Failure.NOT_SENT if stop.done() else Failure.THROTTLED
         finally:
             stop.cancel()
 

@@ -135,7 +135,8 @@ def _is_loopback(host: str) -> bool:
 
 
 def _looks_like_a_key(value: str) -> bool:
-    return len(value) >= 16 or (len(value) >= 8 and not value.isalpha() and any(map(str.isalpha, value)))
+    mixed = any(map(str.isalpha, value)) and any(map(str.isdigit, value))
+    return len(value) >= 12 or (len(value) >= 8 and (mixed or value.startswith("sk-")))
 
 
 def _spellings(secrets: Iterable[str]) -> list[str]:

@@ -66,7 +66,7 @@ class Http(LiveAgent):
         def fill(text: Any) -> Any:
             if not isinstance(text, str):
                 return text
-            if text == "{{messages}}":
+            if text in ("{{messages}}", "{{ messages }}"):
                 return messages
             return render(text, {**values, "messages": json_text(messages)} if "messages" in text else values)
 

@@ -50,7 +50,10 @@ class OpenAi(LiveAgent):
         except ValueError as error:
             return Reading(protocol_error=str(error))
         return Reading(
-            completion.reply, finish_reason=completion.finish_reason, refused=bool(completion.refusal)
+            completion.reply,
+            protocol_error=completion.protocol_error,
+            finish_reason=completion.finish_reason,
+            refused=bool(completion.refusal),
         )
 
 

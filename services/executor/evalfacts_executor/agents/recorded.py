@@ -5,7 +5,6 @@ from functools import partial
 
 from evalfacts.client.api import get_all
 from evalfacts.rules.conversation import input_messages
-from evalfacts.rules.reply import split_reasoning
 from evalfacts.runtime.exchange import Exchange
 from evalfacts.v1.planner_pb2 import BatchGetRecordedRowsRequest, Slot
 from evalfacts.v1.suite_pb2 import RecordedRow
@@ -29,10 +28,6 @@ class Recorded(Agent):
         attempt.whole_conversation = row.whole_conversation
         if row.whole_conversation:
             turns = [turn for turn in attempt.messages if turn.role == "assistant"]
-            for turn in turns:
-                turn.content, reasoning = split_reasoning(turn.content)
-                if reasoning and reasoning not in reply.reasoning:
-                    reply.reasoning = f"{reply.reasoning}\n\n{reasoning}".lstrip()
             reply.answer = reply.answer or next(
                 (turn.content for turn in reversed(turns) if turn.content.strip()), ""
             )
