@@ -2,10 +2,12 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from datetime import datetime
 from functools import cache
 from typing import Any
 
 import asyncpg
+from google.protobuf.timestamp_pb2 import Timestamp
 from sqlalchemy import ARRAY, BindParameter, ColumnElement, Executable, Row, Table, bindparam, func, select
 from sqlalchemy.dialects.postgresql import Insert, insert
 from sqlalchemy.exc import InterfaceError, OperationalError
@@ -92,6 +94,12 @@ class Database:
 def array(name: str, item: type[TypeEngine[Any]] | TypeEngine[Any]) -> BindParameter[Any]:
     """One parameter for a whole list, so that the statement is the same at every length."""
     return bindparam(name, type_=ARRAY(item, dimensions=1))
+
+
+def to_timestamp(time: datetime) -> Timestamp:
+    stamp = Timestamp()
+    stamp.FromDatetime(time)
+    return stamp
 
 
 def has_prefix(column: ColumnElement[str], prefix: str) -> ColumnElement[bool]:

@@ -2,19 +2,26 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
+from itertools import product
 
 from google.protobuf.message import DecodeError
+from google.protobuf.timestamp_pb2 import Timestamp
 from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
 
+from evalfacts.client.api import ALL_PROJECTS, Api, pages
 from evalfacts.errors import Refused
-from evalfacts.runtime.bus import Bus
+from evalfacts.runtime.bus import advanced_subject
+from evalfacts.runtime.database import to_timestamp
+from evalfacts.runtime.service import Runtime
 from evalfacts.runtime.tasks import cancel, log_failure, persist
 from evalfacts.v1.events_pb2 import Advanced
+from evalfacts.v1.executor_pb2 import ListRunsRequest
+from evalfacts.v1.judge_pb2 import ListEvaluationsRequest
 
 log = logging.getLogger(__name__)
 
@@ -24,27 +31,46 @@ _COMMIT_LAG = timedelta(seconds=60)
 
 # Reads a run's facts past the service's own cursor, given the project and run; returns how many there were.
 CatchUp = Callable[[str, str], Awaitable[int]]
-# The project, run and time of each change after a time.
-Changes = Callable[[datetime], AsyncIterator[tuple[str, str, datetime]]]
+# A project, one of its runs, and when that changed.
+Change = tuple[str, str, datetime]
+
+
+async def _executor_changes(api: Api, pools: Sequence[str], since: Timestamp) -> AsyncIterator[Change]:
+    async for page in pages(api.executor.ListRuns, ListRunsRequest(pools=pools, updated_after=since)):
+        for run in page.runs:
+            yield run.project, run.id, run.update_time.ToDatetime(UTC)
+
+
+async def _judge_changes(api: Api, pools: Sequence[str], since: Timestamp) -> AsyncIterator[Change]:
+    async for page in pages(
+        api.judge.ListEvaluations, ListEvaluationsRequest(pools=pools, updated_after=since)
+    ):
+        for evaluation in page.evaluations:
+            yield evaluation.project, evaluation.run_id, evaluation.update_time.ToDatetime(UTC)
+
+
+_CHANGES = {"executor": _executor_changes, "judge": _judge_changes}
 
 
 class Follower:
     """Events say which run to catch up with. The reconciler asks the owners, in case an event was lost."""
 
-    def __init__(self, group: str, catch_up: CatchUp, changes: Changes) -> None:
-        self._group = group
+    def __init__(self, runtime: Runtime, sources: Sequence[str], catch_up: CatchUp) -> None:
+        self._runtime = runtime
+        self._group = runtime.name
+        self._sources = sources
         self._catch_up = catch_up
-        self._changes = changes
         self._due: dict[tuple[str, str], list[Msg]] = {}
         self._tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._room = asyncio.Semaphore(4)
         self._newest = datetime.fromisoformat("2000-01-01T00:00Z")
-        self._seen: set[tuple[str, str, datetime]] = set()
+        self._seen: set[Change] = set()
 
-    async def follow(self, bus: Bus, subjects: Iterable[str]) -> None:
+    async def follow(self) -> None:
         try:
-            for subject in subjects:
-                subscribe = partial(bus.consume, self._group, subject, self._receive)
+            for source, pool in product(self._sources, self._runtime.settings.pools):
+                subject = advanced_subject(source, pool)
+                subscribe = partial(self._runtime.bus.consume, self._group, subject, self._receive)
                 await persist(f"subscribing to {subject}", subscribe)
             while True:
                 await persist(f"reconciling the {self._group}", self._reconcile)
@@ -62,7 +88,9 @@ class Follower:
             self._schedule((event.project, event.run_id), [message])
 
     async def _reconcile(self) -> None:
-        changes = {change async for change in self._changes(self._newest - _COMMIT_LAG)}
+        api, pools = self._runtime.api(ALL_PROJECTS), self._runtime.settings.pools
+        since = to_timestamp(self._newest - _COMMIT_LAG)
+        changes = {change for source in self._sources async for change in _CHANGES[source](api, pools, since)}
         for project, run_id, time in changes - self._seen:
             self._newest = max(self._newest, time)
             self._schedule((project, run_id), [])

@@ -7,12 +7,14 @@ from google.protobuf.descriptor import ServiceDescriptor
 
 from evalfacts.client.api import Api, Connection
 from evalfacts.runtime.bus import Bus
+from evalfacts.runtime.caller import Caller
 from evalfacts.runtime.database import Database
 from evalfacts.runtime.outbox import Outbox
 from evalfacts.runtime.plans import Plans
 from evalfacts.runtime.tasks import Duty
 from evalfacts.runtime.telemetry import Tracer
 from evalfacts.settings import Settings
+from evalfacts.v1.executor_pb2 import GetRunRequest, Run
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,12 @@ class Runtime:
         if project not in self._apis:
             self._apis[project] = self.connection.api(project, f"evalfacts-{self.name}")
         return self._apis[project]
+
+    async def find_run(self, caller: Caller, name: str) -> Run:
+        """Asks in the caller's name, since `latest` is the caller's own."""
+        return await self.connection.api(caller.project, caller.actor).executor.GetRun(
+            GetRunRequest(run_id=name)
+        )
 
 
 @dataclass(frozen=True)

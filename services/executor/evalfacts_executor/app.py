@@ -1,0 +1,25 @@
+"""Wires the executor together."""
+
+from functools import partial
+
+from evalfacts.runtime.dispatch import Dispatcher
+from evalfacts.runtime.lease import Lease
+from evalfacts.runtime.service import Runtime, Service
+from evalfacts.runtime.worker import worker_duties
+from evalfacts.v1.executor_pb2 import DESCRIPTOR
+from evalfacts_executor import scheduler
+from evalfacts_executor.job import RunJob
+from evalfacts_executor.rpc import ExecutorRpc
+
+
+def build(runtime: Runtime) -> Service:
+    settings = runtime.settings
+    lease = Lease(runtime.db, settings.pools, settings.lease_s)
+    dispatcher = Dispatcher(
+        lease,
+        settings.max_calls,
+        partial(scheduler.running_runs, runtime),
+        partial(RunJob.open, runtime, lease),
+    )
+    duties = worker_duties(runtime, dispatcher, partial(scheduler.reap_orphans, runtime))
+    return Service(DESCRIPTOR.services_by_name["Executor"], ExecutorRpc(runtime), duties, dispatcher.drain)

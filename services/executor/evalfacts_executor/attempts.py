@@ -1,0 +1,72 @@
+"""Reads sealed attempts."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import exists, func, literal, select
+
+from evalfacts.runtime.database import AnyRow, Database, array, has_prefix, only_match
+from evalfacts.runtime.paging import capped, read_page
+from evalfacts.runtime.tables import Id
+from evalfacts.v1.executor_pb2 import (
+    ATTEMPT_VIEW_OUTCOME,
+    Attempt,
+    ListAttemptsRequest,
+    ListAttemptsResponse,
+    Outcome,
+)
+from evalfacts_executor.tables import results, runs
+
+OUTCOMES = {name.removeprefix("OUTCOME_").lower(): number for name, number in Outcome.items()}
+
+_c = results.c
+_DECIDED = (_c.sequence, _c.outcome, _c.rule, _c.late)
+_FULL = select(*_DECIDED, _c.body)
+_BRIEF = select(*_DECIDED, _c.attempt_id, _c.case_index, _c.slot)
+_later = results.alias("later")
+_IS_LATEST = _c.late | ~exists().where(_later.c.attempt_id == _c.attempt_id, _later.c.late)
+_OF_RUN = runs.c.id == _c.run_id
+
+
+def _decided(attempt: Attempt, row: AnyRow) -> Attempt:
+    attempt.sequence, outcome, attempt.rule, attempt.late = row[:4]
+    attempt.outcome = OUTCOMES[outcome]
+    return attempt
+
+
+def _full(row: AnyRow) -> Attempt:
+    return _decided(Attempt.FromString(row.body), row)
+
+
+async def page(db: Database, run_id: str, request: ListAttemptsRequest) -> ListAttemptsResponse:
+    brief = request.view == ATTEMPT_VIEW_OUTCOME
+    query = (_BRIEF if brief else _FULL).where(_c.run_id == run_id, _c.sequence > request.after_sequence)
+    if request.latest_only:
+        query = query.where(_IS_LATEST)
+    weight = literal(1) if brief else func.octet_length(_c.body)
+    rows, token = await read_page(db, query, request, keys=[_c.sequence], weight=weight)
+    response = ListAttemptsResponse(next_page_token=token)
+    for row in rows:
+        if brief:
+            attempt = response.attempts.add(id=row[4], run_id=run_id, case_index=row[5], slot=row[6])
+        else:
+            (attempt := response.attempts.add()).MergeFromString(row[4])
+        _decided(attempt, row)
+    return response
+
+
+async def find(db: Database, project: str, name: str) -> Attempt:
+    """The attempt with this id or prefix, or else with this upstream request id."""
+    query = _FULL.join(runs, _OF_RUN).where(runs.c.project == project, _IS_LATEST).limit(2)
+    rows = await db.rows(query.where(_c.upstream_request_id == name))
+    if len(rows) != 1:
+        rows = await db.rows(query.where(has_prefix(_c.attempt_id, name))) or rows
+    return _full(only_match("attempt", name, rows))
+
+
+async def get_many(db: Database, project: str, ids: Sequence[str]) -> list[Attempt]:
+    asked = func.unnest(array("ids", Id)).table_valued("id", with_ordinality="place").render_derived()
+    found = results.join(runs, _OF_RUN & (runs.c.project == project))
+    query = _FULL.select_from(asked.outerjoin(found, (_c.attempt_id == asked.c.id) & _IS_LATEST))
+    weight = func.coalesce(func.octet_length(_c.body), 0)
+    rows = await db.rows(capped(query, [asked.c.place], weight), {"ids": list(ids)})
+    return [Attempt() if row.body is None else _full(row) for row in rows]

@@ -1,0 +1,113 @@
+"""Calls the scheduler, which is in scheduler.sql, lifecycle.sql and outage.sql."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import JSON, bindparam, case, column, func, select, text, update
+
+from evalfacts.runtime.database import AnyRow, to_timestamp
+from evalfacts.runtime.lease import is_orphan
+from evalfacts.runtime.service import Runtime
+from evalfacts.v1.executor_pb2 import OUTCOME_CANCELED, OUTCOME_UNKNOWN, Attempt
+from evalfacts_executor.attempts import OUTCOMES
+from evalfacts_executor.spans import record_spans
+from evalfacts_executor.tables import open_tries, run_states, runs
+
+_WORDS = {number: word for word, number in OUTCOMES.items()}
+_ERROR_CHARS = 1000
+
+_STEP = text(
+    "select * from step(:run, :holder, :pools, :running, :want, :recover,"
+    " :ids, :outcomes, :rules, :errors, :answered, :upstream, :bodies)"
+).columns(column("active"), column("canceled"), column("retry_in"), column("claims", JSON))
+_RUNNING = select(run_states.c.run_id).where(
+    run_states.c.pool.in_(bindparam("pools")), run_states.c.state == "running", run_states.c.cause == ""
+)
+_ORPHANS = (
+    select(func.to_json(open_tries.table_valued(), type_=JSON).label("claim"), runs.c.project, runs.c.plan_id)
+    .join_from(open_tries, runs, runs.c.id == open_tries.c.run_id)
+    .where(is_orphan(open_tries.c.holder))
+)
+
+# A row of open_tries, as JSON.
+Claim = Mapping[str, Any]
+
+
+def blank_attempt(claim: Claim, case_id: str) -> Attempt:
+    return Attempt(
+        id=claim["attempt_id"],
+        run_id=claim["run_id"],
+        case_id=case_id,
+        case_index=claim["case_index"],
+        slot=claim["slot"],
+        replaces_attempt_id=claim["replaces"],
+        start_time=to_timestamp(datetime.fromisoformat(claim["started_at"])),
+    )
+
+
+def _storable(value: str, chars: int) -> str:
+    """For a text column. The whole value is in the attempt's body."""
+    return value[:chars].replace("\0", "")
+
+
+async def step(
+    runtime: Runtime,
+    run_id: str,
+    sealed: Sequence[Attempt],
+    holder: str = "",
+    running: int = 0,
+    want: int = 0,
+    recover: bool = False,
+) -> AnyRow:
+    values = {
+        "run": run_id,
+        "holder": holder,
+        "pools": list(runtime.settings.pools),
+        "running": running,
+        "want": want,
+        "recover": recover,
+        "ids": [attempt.id for attempt in sealed],
+        "outcomes": [_WORDS[attempt.outcome] for attempt in sealed],
+        "rules": [attempt.rule for attempt in sealed],
+        "errors": [_storable(attempt.error, _ERROR_CHARS) for attempt in sealed],
+        "answered": [attempt.http_status // 100 == 2 for attempt in sealed],
+        "upstream": [_storable(attempt.upstream_request_id, 256) for attempt in sealed],
+        "bodies": [attempt.SerializeToString() for attempt in sealed],
+    }
+    (row,) = await runtime.db.rows(_STEP, values)
+    if sealed or not row.active:
+        runtime.outbox.notify()
+    if runtime.tracer.enabled:
+        for attempt in sealed:
+            canceled = row.canceled and attempt.outcome != OUTCOME_UNKNOWN
+            record_spans(runtime.tracer, attempt, _WORDS[OUTCOME_CANCELED if canceled else attempt.outcome])
+    return row
+
+
+async def running_runs(runtime: Runtime) -> list[str]:
+    return [row.run_id for row in await runtime.db.rows(_RUNNING, {"pools": runtime.settings.pools})]
+
+
+async def pin_model(runtime: Runtime, run_id: str, model: str) -> str:
+    """Pins the run to this model, unless another reply has pinned it. Returns the pin."""
+    pin = run_states.c.pinned_model
+    first = case((pin == "", model), else_=pin)
+    rows = await runtime.db.rows(
+        update(run_states).filter_by(run_id=run_id).values(pinned_model=first).returning(pin)
+    )
+    return str(rows[0].pinned_model) if rows else model
+
+
+async def reap_orphans(runtime: Runtime) -> None:
+    """Seals the open tries of dead executors as unknown."""
+    lost: dict[str, list[Attempt]] = {}
+    for claim, project, plan_id in await runtime.db.rows(_ORPHANS):
+        index = claim["case_index"]
+        cases = await runtime.plans.cases(runtime.api(project), plan_id, [index])
+        attempt = blank_attempt(claim, cases[index].case.id)
+        attempt.outcome, attempt.rule, attempt.error_code = OUTCOME_UNKNOWN, "executor_lost", "executor_lost"
+        attempt.error = "The executor stopped after it had committed to this call."
+        lost.setdefault(attempt.run_id, []).append(attempt)
+    for run_id, attempts in lost.items():
+        await step(runtime, run_id, attempts)
