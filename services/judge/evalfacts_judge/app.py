@@ -1,0 +1,27 @@
+"""Wires the judge together."""
+
+from functools import partial
+
+from evalfacts.runtime.dispatch import Dispatcher
+from evalfacts.runtime.follower import Follower
+from evalfacts.runtime.lease import Lease
+from evalfacts.runtime.service import Runtime, Service
+from evalfacts.runtime.worker import worker_duties
+from evalfacts.v1.judge_pb2 import DESCRIPTOR
+from evalfacts_judge import evaluations, queue
+from evalfacts_judge.job import EvaluationJob
+from evalfacts_judge.rpc import JudgeRpc
+
+
+def build(runtime: Runtime) -> Service:
+    settings = runtime.settings
+    lease = Lease(runtime.db, settings.pools, settings.lease_s)
+    dispatcher = Dispatcher(
+        lease,
+        settings.max_calls,
+        partial(evaluations.unfinished, runtime),
+        partial(EvaluationJob.open, runtime),
+    )
+    follower = Follower(runtime, ["executor"], partial(evaluations.catch_up, runtime))
+    duties = [follower.follow, *worker_duties(runtime, dispatcher, partial(queue.reap_orphans, runtime))]
+    return Service(DESCRIPTOR.services_by_name["Judge"], JudgeRpc(runtime), duties, dispatcher.drain)

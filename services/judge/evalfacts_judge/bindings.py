@@ -1,0 +1,85 @@
+"""Which judgment is in effect. A person's is never displaced by a machine's."""
+
+from collections.abc import Iterable
+
+from evalfacts.rules.rubric import INTENT
+from evalfacts.v1.executor_pb2 import OUTCOME_PRODUCT, Attempt
+from evalfacts.v1.judge_pb2 import (
+    EVALUATOR_KIND_PERSON,
+    EVALUATOR_KIND_PROGRAM,
+    STATUS_NOT_APPLICABLE,
+    Evaluation,
+    Judgment,
+    JudgmentSet,
+)
+
+Key = tuple[str, str, str]
+
+
+def key_of(judgment: Judgment) -> Key:
+    """What a judgment is about. One binding is in effect for each."""
+    return judgment.criterion_id, judgment.citation.source_id, judgment.citation.claim
+
+
+def is_persons(judgment: Judgment) -> bool:
+    return judgment.evaluator_kind == EVALUATOR_KIND_PERSON
+
+
+def binding_id(evaluation: Evaluation, revision: int) -> str:
+    return f"b{evaluation.number}-{revision}"
+
+
+def next_set(evaluation: Evaluation, attempt: Attempt, previous: JudgmentSet | None) -> JudgmentSet:
+    """An empty set to follow `previous`."""
+    new = JudgmentSet(
+        evaluation_id=evaluation.id,
+        attempt_id=attempt.id,
+        revision=previous.revision + 1 if previous else 0,
+        case_index=attempt.case_index,
+        slot=attempt.slot,
+        counts=attempt.outcome == OUTCOME_PRODUCT,
+        has_suggestions=bool(attempt.reply.suggested_questions),
+    )
+    new.create_time.GetCurrentTime()
+    return new
+
+
+def bind_machines(
+    evaluation: Evaluation, attempt: Attempt, previous: JudgmentSet | None, judgments: Iterable[Judgment]
+) -> JudgmentSet:
+    """The set that puts the worker's judgments into effect, except where `previous` has a person's."""
+    new = next_set(evaluation, attempt, previous)
+    binding = binding_id(evaluation, new.revision)
+    if previous is None:
+        new.judgments.extend(judgments)
+        for judgment in new.judgments:
+            judgment.binding_id = binding
+        return new
+    standing = {key_of(judgment): judgment for judgment in previous.judgments}
+    for judgment in judgments:
+        stands = standing.get(key_of(judgment))
+        if stands is None or not (stands == judgment or (is_persons(stands) and not is_exempt(judgment))):
+            new.judgments.append(judgment)
+            new.judgments[-1].binding_id = binding
+            continue
+        new.judgments.append(stands)
+        if stands != judgment:
+            new.unbound.append(judgment)
+            new.unbound[-1].binding_id = ""
+            # A person who spoke first could not know it. It lets the override outlive a rejudge.
+            new.judgments[-1].basis_hash = stands.basis_hash or judgment.basis_hash
+    return new
+
+
+def is_exempt(judgment: Judgment) -> bool:
+    """Whether a rule, and no evaluator, says that the criterion does not apply."""
+    return judgment.status == STATUS_NOT_APPLICABLE and judgment.evaluator_kind == EVALUATOR_KIND_PROGRAM
+
+
+def intent_of(judgments: Iterable[Judgment]) -> tuple[int, str] | None:
+    return next(((j.status, j.intent) for j in judgments if j.criterion_id == INTENT), None)
+
+
+def with_standing(inherited: Iterable[Judgment], standing: JudgmentSet) -> list[Judgment]:
+    """What may be reused when an attempt is judged a second time in one evaluation."""
+    return list({key_of(judgment): judgment for judgment in (*inherited, *standing.judgments)}.values())

@@ -1,0 +1,133 @@
+"""One evaluation, as one judge works on it."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from evalfacts.runtime.dispatch import Step, Work
+from evalfacts.runtime.service import Runtime
+from evalfacts.v1.executor_pb2 import Attempt, ListAttemptsRequest
+from evalfacts.v1.judge_pb2 import Evaluation, Judgment, JudgmentSet
+from evalfacts.v1.planner_pb2 import Plan
+from evalfacts.v1.suite_pb2 import Case
+from evalfacts_judge import evaluations, judgment_sets, queue
+from evalfacts_judge.bindings import bind_machines, intent_of, is_persons, with_standing
+from evalfacts_judge.judging import Interrupted, Judging, is_judged
+from evalfacts_judge.queue import Done
+from evalfacts_judge.spans import record_span
+
+_LINGER_S = 10
+
+# An attempt's sequence number, and whether this evaluation may have judged it before.
+Claim = tuple[int, bool]
+
+
+class EvaluationJob:
+    def __init__(self, runtime: Runtime, evaluation: Evaluation, plan: Plan) -> None:
+        self._runtime = runtime
+        self._evaluation = evaluation
+        self._api = runtime.api(evaluation.project)
+        self._stop_waiting = asyncio.Event()
+        self._judging = Judging(plan, self._api, self._stop_waiting)
+        # Attempts are claimed a few at a time and read a page at a time, each with what it inherits.
+        self._ahead: dict[int, tuple[Attempt, list[Judgment]]] = {}
+        self._reading = asyncio.Lock()
+        self._last_claim = time.monotonic()
+
+    @classmethod
+    async def open(cls, runtime: Runtime, evaluation_id: str) -> "EvaluationJob":
+        evaluation = await evaluations.by_id(runtime.db, evaluation_id)
+        return cls(
+            runtime, evaluation, await runtime.plans.plan(runtime.api(evaluation.project), evaluation.plan_id)
+        )
+
+    async def step(
+        self, holder: str, results: Sequence[Done], running: int, want: int, recover: bool
+    ) -> Step[Claim]:
+        want = min(want, self._judging.window - running)
+        unstored = results
+        while True:
+            row = await queue.step(
+                self._runtime, self._evaluation.id, unstored, holder, running, want, recover
+            )
+            if not (unstored := [done for done in unstored if done.attempt.sequence in row.conflicts]):
+                break
+            standing = await self._standing([done.attempt for done in unstored])
+            for done in unstored:
+                self._bind(done, standing.get(done.attempt.id))
+        for done in results if self._runtime.tracer.enabled else ():
+            if done.bound and done.judged:
+                name = "judge" if self._evaluation.number == 1 else "rejudge"
+                record_span(
+                    self._runtime.tracer, name, self._evaluation, done.bound, done.start_ns, done.judged.calls
+                )
+        claims = {sequence: (sequence, False) for sequence in row.claims}
+        claims.update((sequence, (sequence, True)) for sequence in row.repeats)
+        if claims or results:
+            self._last_claim = time.monotonic()
+        # An empty queue may only be waiting for the agent. Staying keeps what we know of the judge's health.
+        return Step(claims, row.active and time.monotonic() - self._last_claim < _LINGER_S)
+
+    async def prepare(self, holder: str, claims: Sequence[Claim]) -> list[Work[Done]]:
+        async with self._reading:
+            read = {sequence: await self._read(sequence) for sequence, _ in sorted(claims)}
+        standing = await self._standing([read[sequence][0] for sequence, repeat in claims if repeat])
+        indexes = (attempt.case_index for attempt, _ in read.values())
+        cases = await self._runtime.plans.cases(self._api, self._evaluation.plan_id, indexes)
+        return [
+            partial(self._judge, attempt, cases[attempt.case_index].case, inherited, standing.get(attempt.id))
+            for attempt, inherited in (read[sequence] for sequence, _ in claims)
+        ]
+
+    async def _read(self, sequence: int) -> tuple[Attempt, list[Judgment]]:
+        if sequence not in self._ahead:
+            request = ListAttemptsRequest(run_id=self._evaluation.run_id, after_sequence=sequence - 1)
+            attempts = (await self._api.executor.ListAttempts(request)).attempts
+            inherited = {}
+            if self._evaluation.number > 1:
+                inherited = await judgment_sets.inherited(
+                    self._runtime.db, self._evaluation, [a.id for a in attempts]
+                )
+            self._ahead = {attempt.sequence: (attempt, inherited.get(attempt.id, [])) for attempt in attempts}
+        return self._ahead.pop(sequence)
+
+    async def _standing(self, attempts: Sequence[Attempt]) -> dict[str, JudgmentSet]:
+        if not attempts:
+            return {}
+        async with self._runtime.db.transaction() as connection:
+            found = await judgment_sets.newest(connection, self._evaluation.id, [a.id for a in attempts])
+        return {attempt_id: newest for attempt_id, (newest, _) in found.items()}
+
+    async def _judge(
+        self, attempt: Attempt, case: Case, inherited: list[Judgment], standing: JudgmentSet | None
+    ) -> Done:
+        done = Done(attempt, start_ns=time.time_ns())
+        if not is_judged(attempt):
+            return done
+        earlier = [judgment for judgment in inherited if is_persons(judgment) or not self._evaluation.all]
+        if standing:
+            earlier = with_standing(earlier, standing)
+        traceparent = self._runtime.tracer.traceparent(attempt.id)
+        try:
+            done.judged = await self._judging.judge(attempt, case, traceparent=traceparent, earlier=earlier)
+        except Interrupted:
+            done.finished = False
+        else:
+            self._bind(done, standing)
+        return done
+
+    def _bind(self, done: Done, standing: JudgmentSet | None) -> None:
+        assert done.judged
+        done.bound = bind_machines(self._evaluation, done.attempt, standing, done.judged.judgments)
+        done.bound.lapsed.extend(j for j in done.judged.lapsed if j.reused_from_evaluation_id)
+        # A person changed the intent meanwhile, so other criteria apply than those that were judged.
+        done.finished = standing is None or intent_of(done.bound.judgments) == intent_of(
+            done.judged.judgments
+        )
+
+    def hurry(self) -> None:
+        self._stop_waiting.set()
+
+    async def close(self) -> None:
+        await self._judging.close()

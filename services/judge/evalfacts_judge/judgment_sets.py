@@ -1,0 +1,100 @@
+"""Reads and appends the stored judgments."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import any_, func, select, update
+from sqlalchemy.dialects.postgresql import distinct_on
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from evalfacts.runtime.database import AnyRow, Database, array, bulk_insert, columns
+from evalfacts.runtime.paging import read_page
+from evalfacts.runtime.tables import Id
+from evalfacts.v1.judge_pb2 import (
+    Evaluation,
+    Judgment,
+    JudgmentSet,
+    ListJudgmentsRequest,
+    ListJudgmentsResponse,
+)
+from evalfacts_judge.bindings import key_of
+from evalfacts_judge.tables import evaluation_states, evaluations, judgment_sets
+
+_c = judgment_sets.c
+_OF_ATTEMPTS = _c.attempt_id == any_(array("attempt_ids", Id))
+_NEWEST = select(_c.attempt_id, _c.complete, _c.body).ext(distinct_on(_c.attempt_id)).where(_OF_ATTEMPTS)
+_NEWEST = _NEWEST.order_by(_c.attempt_id, _c.revision.desc())
+
+
+async def page(db: Database, evaluation_id: str, request: ListJudgmentsRequest) -> ListJudgmentsResponse:
+    parts = [_c.body, _c.calls] if request.calls else [_c.body]
+    query = select(_c.sequence, *parts).where(
+        _c.evaluation_id == evaluation_id, _c.sequence > request.after_sequence
+    )
+    if request.attempt_ids:
+        query = query.where(_OF_ATTEMPTS).params(attempt_ids=list(request.attempt_ids))
+    if request.lapsed_only:
+        query = query.where(_c.has_lapsed)
+    weight = func.octet_length(_c.body) + (func.octet_length(_c.calls) if request.calls else 0)
+    rows, token = await read_page(db, query, request, keys=[_c.sequence], weight=weight)
+    response = ListJudgmentsResponse(next_page_token=token)
+    for row in rows:
+        response.sets.add(sequence=row[0]).MergeFromString(b"".join(row[1 : 1 + len(parts)]))
+    return response
+
+
+async def newest(
+    connection: AsyncConnection, evaluation_id: str, attempt_ids: Sequence[str]
+) -> dict[str, tuple[JudgmentSet, bool]]:
+    """For each attempt that has one, the set in effect and whether the machines have spoken in it."""
+    rows = await connection.execute(
+        _NEWEST.where(_c.evaluation_id == evaluation_id), {"attempt_ids": attempt_ids}
+    )
+    return {row.attempt_id: (JudgmentSet.FromString(row.body), row.complete) for row in rows}
+
+
+async def inherited(
+    db: Database, evaluation: Evaluation, attempt_ids: Sequence[str]
+) -> dict[str, list[Judgment]]:
+    """Each attempt's judgments as the earlier evaluations left them.
+
+    That is the last complete set, with any overrides on top from evaluations that never reached the attempt.
+    """
+    rank = func.row_number().over(
+        partition_by=(_c.attempt_id, _c.complete), order_by=(evaluations.c.number.desc(), _c.revision.desc())
+    )
+    earlier = (
+        select(_c.attempt_id, _c.complete, _c.body, _c.revision, evaluations.c.number, rank.label("rank"))
+        .join(evaluations, evaluations.c.id == _c.evaluation_id)
+        .where(_OF_ATTEMPTS, evaluations.c.number < evaluation.number)
+        .subquery()
+    )
+    query = select(earlier).where(~earlier.c.complete | (earlier.c.rank == 1))
+    found: dict[str, dict[object, Judgment]] = {}
+    for row in await db.rows(
+        query.order_by(earlier.c.number, earlier.c.revision), {"attempt_ids": attempt_ids}
+    ):
+        if row.complete or row.attempt_id not in found:
+            found[row.attempt_id] = {}
+        found[row.attempt_id].update((key_of(judgment), judgment) for judgment in _marked(row))
+    return {attempt_id: list(judgments.values()) for attempt_id, judgments in found.items()}
+
+
+def _marked(row: AnyRow) -> Sequence[Judgment]:
+    stored = JudgmentSet.FromString(row.body)
+    for judgment in stored.judgments:
+        judgment.reused_from_evaluation_id = judgment.reused_from_evaluation_id or stored.evaluation_id
+    return stored.judgments
+
+
+async def append(
+    connection: AsyncConnection, evaluation: Evaluation, sets: Sequence[tuple[JudgmentSet, bool]]
+) -> None:
+    """Appends people's sets, each with whether it is complete. The caller has locked the evaluation."""
+    names = ("evaluation_id", "sequence", "attempt_id", "revision", "complete", "has_lapsed", "body", "calls")
+    rows = [
+        (evaluation.id, sequence, new.attempt_id, new.revision, complete, False, new.SerializeToString(), b"")
+        for sequence, (new, complete) in enumerate(sets, start=evaluation.last_sequence + 1)
+    ]
+    await connection.execute(bulk_insert(judgment_sets, *names), columns(rows, *names))
+    state = update(evaluation_states).filter_by(evaluation_id=evaluation.id)
+    await connection.execute(state.values(last_sequence=evaluation.last_sequence + len(rows)))

@@ -1,0 +1,117 @@
+"""Applies a batch of overrides, whole or not at all."""
+
+from collections.abc import Mapping, Sequence
+
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from evalfacts import limits
+from evalfacts.client.api import get_all
+from evalfacts.errors import Code, Fault, Refused, invalid
+from evalfacts.rules.rubric import INTENT
+from evalfacts.runtime.caller import Caller
+from evalfacts.runtime.requests import once
+from evalfacts.runtime.service import Runtime
+from evalfacts.settings import subject_token
+from evalfacts.v1.agent_pb2 import Reply
+from evalfacts.v1.executor_pb2 import Attempt, BatchGetAttemptsRequest, Run
+from evalfacts.v1.judge_pb2 import (
+    Evaluation,
+    JudgmentSet,
+    OverrideJudgmentsRequest,
+    OverrideJudgmentsResponse,
+)
+from evalfacts_judge import evaluations, judgment_sets, queue
+from evalfacts_judge.bindings import binding_id, next_set
+from evalfacts_judge.judging import is_judged
+from evalfacts_judge.overrides import NotOverridable, apply_override
+from evalfacts_judge.spans import record_span
+
+
+async def override_judgments(
+    runtime: Runtime, caller: Caller, run: Run, request: OverrideJudgmentsRequest
+) -> OverrideJudgmentsResponse:
+    if not request.overrides:
+        raise invalid("overrides", "there are none")
+    attempts = await _judged_attempts(runtime, run, list({o.attempt_id for o in request.overrides}))
+    # Another intent brings other criteria into scope, which the judge must then decide.
+    rescoped = {o.attempt_id for o in request.overrides if o.criterion_id == INTENT}
+    pool = subject_token("pool", request.pool) if rescoped and request.pool else ""
+    made: list[JudgmentSet] = []
+
+    async def work(connection: AsyncConnection) -> OverrideJudgmentsResponse:
+        evaluation = await evaluations.lock_current(connection, run, pool)
+        standing = await judgment_sets.newest(connection, evaluation.id, list(attempts))
+        sets = {}
+        for attempt in attempts.values():
+            previous = standing[attempt.id][0] if attempt.id in standing else None
+            sets[attempt.id] = next_set(evaluation, attempt, previous)
+            sets[attempt.id].judgments.extend(previous.judgments if previous else ())
+        bindings = await _apply(runtime, caller, evaluation, request, sets)
+        completeness = [
+            (new, attempt_id in standing and standing[attempt_id][1]) for attempt_id, new in sets.items()
+        ]
+        await judgment_sets.append(connection, evaluation, completeness)
+        await connection.execute(queue.requeue(evaluation.id, [attempts[each].sequence for each in rescoped]))
+        made.extend(sets.values())
+        return OverrideJudgmentsResponse(
+            evaluation=await evaluations.current(connection, run), binding_ids=bindings
+        )
+
+    response = await once(runtime.db, caller, request, OverrideJudgmentsResponse, work)
+    runtime.outbox.notify()
+    for new in made if runtime.tracer.enabled else ():
+        record_span(runtime.tracer, "override", response.evaluation, new, new.create_time.ToNanoseconds())
+    return response
+
+
+async def _judged_attempts(runtime: Runtime, run: Run, ids: Sequence[str]) -> dict[str, Attempt]:
+    """Those of the attempts that belong to the run and get judgments, without their text."""
+
+    async def fetch(batch: Sequence[str]) -> Sequence[Attempt]:
+        request = BatchGetAttemptsRequest(attempt_ids=[each[: limits.NAME_CHARS] for each in batch])
+        attempts = (await runtime.api(run.project).executor.BatchGetAttempts(request)).attempts
+        return [
+            _outline(each) if each.run_id == run.id and is_judged(each) else Attempt() for each in attempts
+        ]
+
+    return {attempt.id: attempt for attempt in await get_all(ids, fetch) if attempt.id}
+
+
+def _outline(attempt: Attempt) -> Attempt:
+    return Attempt(
+        id=attempt.id,
+        sequence=attempt.sequence,
+        case_index=attempt.case_index,
+        slot=attempt.slot,
+        outcome=attempt.outcome,
+        reply=Reply(suggested_questions=attempt.reply.suggested_questions[:1]),
+    )
+
+
+async def _apply(
+    runtime: Runtime,
+    caller: Caller,
+    evaluation: Evaluation,
+    request: OverrideJudgmentsRequest,
+    sets: Mapping[str, JudgmentSet],
+) -> list[str]:
+    api = runtime.api(caller.project)
+    suite = (await runtime.plans.plan(api, evaluation.plan_id)).content.suite
+    cases = await runtime.plans.cases(api, evaluation.plan_id, (new.case_index for new in sets.values()))
+    bindings, faults = [], []
+    code: Code = "ABORTED"
+    for index, override in enumerate(request.overrides):
+        try:
+            if (new := sets.get(override.attempt_id)) is None:
+                raise NotOverridable(
+                    f"run {evaluation.run_id} has no judged attempt {override.attempt_id[:64]!r}"
+                )
+            bindings.append(binding_id(evaluation, new.revision))
+            apply_override(new, bindings[-1], override, caller.actor, suite, cases[new.case_index].case)
+        except NotOverridable as error:
+            faults.append(Fault(f"overrides[{index}]", str(error)))
+            code = error.code if code == "ABORTED" else code
+    if faults:
+        reason = "OVERRIDE_CONFLICT" if code == "ABORTED" else "OVERRIDE_REFUSED"
+        raise Refused("Nothing was overridden.", reason=reason, code=code, faults=faults)
+    return bindings

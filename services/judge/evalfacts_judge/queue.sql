@@ -1,0 +1,134 @@
+-- An evaluation's queue of attempts. See runtime/dispatch.py.
+
+create function save(s evaluation_states, p_announce boolean) returns void language plpgsql as $$
+begin
+    update evaluation_states set
+        (pool, run_pool, superseded, available, taken, held, returned, last_sequence,
+         calls_made, calls_saved, lapsed_overrides, updated_at)
+      = (s.pool, s.run_pool, s.superseded, s.available, s.taken, s.held, s.returned, s.last_sequence,
+         s.calls_made, s.calls_saved, s.lapsed_overrides, clock_timestamp())
+    where evaluation_id = s.evaluation_id;
+    if p_announce then
+        insert into outbox (subject, payload)
+        select 'evalfacts.v1.advanced.judge.' || s.pool, event from evaluations where id = s.evaluation_id;
+    end if;
+end $$;
+
+-- Tells a run's current evaluation how far the run has come, and hands it to `p_pool` if that is given.
+-- Returns how many attempts are new to it, or null if the run has no evaluation.
+create function advance(p_run text, p_available bigint, p_run_pool text, p_pool text)
+returns bigint language plpgsql as $$
+declare
+    before evaluation_states;
+    s evaluation_states;
+begin
+    select * into before from evaluation_states
+    where evaluation_id = (select id from evaluations where run_id = p_run order by number desc limit 1)
+    for update;
+    if not found then
+        return null;
+    elsif before.superseded then  -- while we waited for the lock
+        return advance(p_run, p_available, p_run_pool, p_pool);
+    end if;
+    s := before;
+    s.available := greatest(s.available, p_available);
+    s.pool := coalesce(nullif(p_pool, ''), nullif(p_run_pool, s.run_pool), s.pool);
+    s.run_pool := p_run_pool;
+    if s is distinct from before then
+        perform save(s, true);
+    end if;
+    return s.available - before.available;
+end $$;
+
+-- Puts attempts back in the queue: those of dead judges, and those in `p_again`.
+create function requeue(p_evaluation text, p_again bigint[]) returns void language plpgsql as $$
+declare
+    s evaluation_states;
+begin
+    select * into s from evaluation_states where evaluation_id = p_evaluation for update;
+    update open_items i set holder = null where evaluation_id = p_evaluation
+        and not exists (select from leases l where l.holder = i.holder and not l.fenced);
+    insert into open_items (evaluation_id, attempt_sequence)
+    select p_evaluation, sequence from unnest(p_again) sequence where sequence <= s.taken
+    on conflict do nothing;
+    select count(holder), count(*) - count(holder) into s.held, s.returned
+    from open_items where evaluation_id = p_evaluation;
+    perform save(s, true);
+end $$;
+
+-- Each result has an attempt's sequence number; a set, unless there was nothing to judge; and whether the
+-- attempt is finished or goes back in the queue. A set whose revision is taken is not stored: it comes back
+-- in `conflicts`, and nothing is claimed.
+create function step(
+    p_evaluation text, p_holder text, p_pools text[], p_running integer, p_want integer, p_recover boolean,
+    p_sequences bigint[], p_finished boolean[], p_attempts text[], p_revisions integer[],
+    p_bodies bytea[], p_calls bytea[], p_made integer[], p_saved integer[], p_lapsed integer[],
+    out active boolean, out claims bigint[], out repeats bigint[], out conflicts bigint[]
+) language plpgsql as $$
+declare
+    before evaluation_states;
+    s evaluation_states;
+    item open_items;
+    want integer;
+    untaken bigint;
+begin
+    select * into before from evaluation_states where evaluation_id = p_evaluation for update;
+    active := false; claims := '{}'; repeats := '{}'; conflicts := '{}';
+    if not found then return; end if;  -- purged
+    s := before;
+    for i in 1 .. cardinality(p_sequences) loop
+        delete from open_items where evaluation_id = p_evaluation and attempt_sequence = p_sequences[i]
+        returning * into item;
+        -- Stored already, by this step's first try or by a judge that took over.
+        continue when not found;
+        if p_bodies[i] is not null then
+            insert into judgment_sets (evaluation_id, sequence, attempt_id, revision, complete, has_lapsed, body, calls)
+            values (p_evaluation, s.last_sequence + 1, p_attempts[i], p_revisions[i], true, p_lapsed[i] > 0,
+                    p_bodies[i], p_calls[i])
+            on conflict on constraint one_writer_a_revision do nothing;
+            if not found then
+                insert into open_items select item.*;
+                conflicts := conflicts || p_sequences[i];
+                continue;
+            end if;
+            s.last_sequence := s.last_sequence + 1;
+            s.calls_made := s.calls_made + p_made[i];
+            s.calls_saved := s.calls_saved + p_saved[i];
+            s.lapsed_overrides := s.lapsed_overrides + p_lapsed[i];
+        end if;
+        s.held := s.held - (item.holder is not null)::integer;
+        s.returned := s.returned - (item.holder is null)::integer;
+        if not p_finished[i] then
+            insert into open_items (evaluation_id, attempt_sequence) values (p_evaluation, p_sequences[i]);
+            s.returned := s.returned + 1;
+        end if;
+    end loop;
+
+    active := not s.superseded and s.pool = any(p_pools);
+    if active and conflicts = '{}' and exists (select from leases where holder = p_holder and not fenced) then
+        want := fair_claim(
+            s.pool, (select concurrency from evaluations where id = p_evaluation), s.held, p_running, p_want);
+        if s.returned > 0 then
+            with retaken as (
+                update open_items set holder = p_holder where ctid = any(array(
+                    select ctid from open_items where evaluation_id = p_evaluation and holder is null limit want))
+                returning attempt_sequence)
+            select array(select * from retaken) into repeats;
+            s.returned := s.returned - cardinality(repeats);
+        end if;
+        untaken := least(want - cardinality(repeats), s.available - s.taken);
+        if untaken > 0 then
+            claims := array(select generate_series(s.taken + 1, s.taken + untaken));
+            insert into open_items select p_evaluation, unnest(claims), p_holder;
+            s.taken := s.taken + untaken;
+        end if;
+        s.held := s.held + cardinality(repeats) + cardinality(claims);
+    end if;
+    if p_recover then
+        repeats := array(select attempt_sequence from open_items where evaluation_id = p_evaluation
+                         and holder = p_holder and attempt_sequence <> all(claims));
+    end if;
+    if s is distinct from before then
+        perform save(s, cardinality(p_sequences) > 0);
+    end if;
+end $$;
