@@ -1,0 +1,15 @@
+"""Wires the aggregator together."""
+
+from evalfacts.runtime.follower import Follower
+from evalfacts.runtime.service import Runtime, Service
+from evalfacts.v1.aggregator_pb2 import DESCRIPTOR
+from evalfacts_aggregator.projector import Projector
+from evalfacts_aggregator.rpc import AggregatorRpc
+
+
+def build(runtime: Runtime) -> Service:
+    projector = Projector(runtime)
+    follower = Follower(runtime, ["executor", "judge"], projector.follow)
+    return Service(
+        DESCRIPTOR.services_by_name["Aggregator"], AggregatorRpc(runtime, projector), [follower.follow]
+    )

@@ -1,0 +1,97 @@
+"""Folds facts into results, with no I/O. The service, `Rebuild` and `verify` all use this one fold."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from evalfacts.rules.rubric import criteria_of, exemption
+from evalfacts.rules.template import case_values
+from evalfacts.v1.executor_pb2 import OUTCOME_PRODUCT, Attempt
+from evalfacts.v1.judge_pb2 import STATUS_PENDING, JudgmentSet
+from evalfacts.v1.planner_pb2 import PlanCase
+from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PASS, AttemptResult, CaseResult
+from evalfacts.v1.suite_pb2 import Case, Suite
+from evalfacts_aggregator import tally
+from evalfacts_aggregator.attempt_result import attempt_result
+from evalfacts_aggregator.verdicts import case_verdict
+
+
+@dataclass
+class CaseState:
+    result: CaseResult
+    # If so, an attempt has an undecided red line until it is judged.
+    has_red_lines: bool
+
+
+class Projection:
+    """Holds the cases that the facts touch, and how the facts change the tally."""
+
+    def __init__(self, suite: Suite, cases: dict[int, CaseState]) -> None:
+        self._suite = suite
+        self._changed: set[int] = set()
+        self.cases = cases
+        self.tally: tally.Tally = Counter()
+        # The first note seen for each cause of a pending judgment.
+        self.examples: dict[tally.Key, str] = {}
+
+    def add_case(self, planned: PlanCase) -> None:
+        case, values = planned.case, case_values(planned.case)
+        has_red_lines = any(
+            criterion.critical and not exemption(criterion, values, case.intent or None)
+            for criterion in criteria_of(self._suite, case)
+        )
+        result = CaseResult(id=case.id, index=planned.index, n=case.n, k=case.k)
+        self.cases[planned.index] = CaseState(result, has_red_lines)
+        self._changed.add(planned.index)
+
+    def add_attempt(self, attempt: Attempt) -> None:
+        if attempt.late:
+            self.tally[tally.NOT_COUNTED, "executor_lost"] -= 1
+        if attempt.outcome != OUTCOME_PRODUCT:
+            self.tally[tally.NOT_COUNTED, attempt.rule] += 1
+            return
+        state = self._change(attempt.case_index)
+        state.result.valid += 1
+        state.result.red_line_undecided += state.has_red_lines
+
+    def add_judgments(self, judged: JudgmentSet, case: Case, previous: AttemptResult | None) -> AttemptResult:
+        """`previous` is the attempt's result until now, if it has one."""
+        criteria = criteria_of(self._suite, case)
+        result = attempt_result(criteria, case, judged)
+        state = self._change(judged.case_index)
+        if previous:
+            self.tally.subtract(tally.attempt_keys(criteria, previous))
+            _count(state.result, previous, -1)
+        elif judged.counts:
+            state.result.red_line_undecided -= state.has_red_lines
+        self.tally.update(tally.attempt_keys(criteria, result))
+        _count(state.result, result, 1)
+        for finding in result.reference_basis:
+            if finding.status == STATUS_PENDING:
+                self.examples.setdefault((tally.PENDING, finding.cause), finding.note)
+        return result
+
+    def _change(self, index: int) -> CaseState:
+        state = self.cases[index]
+        if index not in self._changed:
+            self._changed.add(index)
+            self.tally.subtract(tally.case_keys(state.result))
+        return state
+
+    def decide_cases(self) -> list[CaseState]:
+        """Gives their verdicts to the cases that have changed, and returns them."""
+        changed = [self.cases[index] for index in sorted(self._changed)]
+        self._changed.clear()
+        for state in changed:
+            case = state.result
+            case.pending = case.valid - case.passed - case.failed
+            case.result = case_verdict(case)
+            self.tally.update(tally.case_keys(case))
+        return changed
+
+
+def _count(case: CaseResult, attempt: AttemptResult, sign: int) -> None:
+    case.red_line_hits += sign * bool(attempt.red_flag_types)
+    case.red_line_undecided += sign * attempt.red_line_undecided
+    if attempt.counts:
+        case.passed += sign * (attempt.result == RESULT_PASS)
+        case.failed += sign * (attempt.result == RESULT_FAIL)

@@ -1,0 +1,70 @@
+"""evalfacts.v1.Aggregator."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+
+from google.protobuf.empty_pb2 import Empty
+from sqlalchemy import select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from evalfacts.runtime.caller import Caller
+from evalfacts.runtime.requests import once
+from evalfacts.runtime.service import Runtime
+from evalfacts.v1 import aggregator_pb2 as pb
+from evalfacts_aggregator import listings, store
+from evalfacts_aggregator.announcements import run_settled
+from evalfacts_aggregator.projector import Projector
+from evalfacts_aggregator.reports import Reports
+from evalfacts_aggregator.tables import projections
+
+
+class AggregatorRpc:
+    def __init__(self, runtime: Runtime, projector: Projector) -> None:
+        self._runtime = runtime
+        self._projector = projector
+        self._reports = Reports(runtime, projector)
+
+    async def WatchRun(
+        self, request: pb.WatchRunRequest, caller: Caller
+    ) -> AsyncIterator[pb.WatchRunResponse]:
+        async with aclosing(self._reports.watch(caller, request.run_id, request.evaluation_id)) as reports:
+            async for report in reports:
+                progress = pb.Progress(
+                    run=report.run,
+                    judged=report.judged,
+                    passed=report.passed,
+                    failed=report.failed,
+                    red_line_hits=report.red_line_hits,
+                    result=report.result,
+                )
+                yield pb.WatchRunResponse(progress=progress)
+        yield pb.WatchRunResponse(settled=run_settled(report))
+
+    async def GetReport(self, request: pb.GetReportRequest, caller: Caller) -> pb.Report:
+        return await self._reports.get(caller, request.run_id, request.evaluation_id, whole=True)
+
+    async def ListCaseResults(
+        self, request: pb.ListCaseResultsRequest, caller: Caller
+    ) -> pb.ListCaseResultsResponse:
+        report = await self._reports.get(caller, request.run_id, request.evaluation_id)
+        return await listings.list_cases(self._runtime.db, report.evaluation.id, request)
+
+    async def ListAttemptResults(
+        self, request: pb.ListAttemptResultsRequest, caller: Caller
+    ) -> pb.ListAttemptResultsResponse:
+        report = await self._reports.get(caller, request.run_id, request.evaluation_id)
+        return await listings.list_attempts(self._runtime.db, report.evaluation.id, request)
+
+    async def Rebuild(self, request: pb.RebuildRequest, caller: Caller) -> pb.Report:
+        run = await self._runtime.find_run(caller, request.run_id)
+
+        # Older evaluations are projected again when they are next read.
+        async def forget(connection: AsyncConnection) -> Empty:
+            query = select(projections.c.evaluation_id).filter_by(run_id=run.id).order_by("evaluation_id")
+            for evaluation_id in await connection.scalars(query):
+                await store.forget(connection, evaluation_id)
+            return Empty()
+
+        await once(self._runtime.db, caller, request, Empty, forget)
+        await self._projector.follow(run.project, run.id)
+        return await self._reports.get(caller, run.id, "", whole=True)
