@@ -1,0 +1,53 @@
+"""`contains` and its kin: whether the text holds some words."""
+
+from collections.abc import Callable
+
+from evalfacts.rules.reply import to_text
+from evalfacts_judge.checkers.checker import BadCheck, Checker, Operand, Reading
+from evalfacts_judge.decision import Decision, decided, quoted
+
+_CONTEXT_CHARS = 40
+
+
+def _one(operand: Operand) -> list[str]:
+    if not (text := operand.text()):
+        raise BadCheck("the text to look for is empty")
+    return [text]
+
+
+def _many(operand: Operand) -> list[str]:
+    items = operand.json()
+    texts = [to_text(item) for item in items] if isinstance(items, list) else []
+    if not texts or not all(texts):
+        raise BadCheck("expected a list of texts, none of them empty")
+    return texts
+
+
+def _checker(
+    parse: Callable[[Operand], list[str]],
+    *,
+    enough: Callable[[list[bool]], bool] = all,
+    fold: Callable[[str], str] = str,
+    forbidden: bool = False,
+) -> Checker[list[str]]:
+    def decide(wanted: list[str], reading: Reading) -> Decision:
+        text = fold(reading.text)
+        found = [fold(item) in text for item in wanted]
+        if not enough(found):
+            missing = ", ".join(quoted(item) for item, there in zip(wanted, found, strict=True) if not there)
+            return decided(forbidden, f"{reading.name} does not contain {missing}.")
+        item = wanted[found.index(True)]
+        start = text.find(fold(item))
+        around = reading.text[max(0, start - _CONTEXT_CHARS) : start + len(item) + _CONTEXT_CHARS]
+        present = ", ".join(quoted(item) for item, there in zip(wanted, found, strict=True) if there)
+        return decided(not forbidden, f"{reading.name} contains {present}.", around)
+
+    return Checker(1, parse, decide, every_turn=forbidden)
+
+
+CONTAINS = _checker(_one)
+NOT_CONTAINS = _checker(_one, forbidden=True)
+ICONTAINS = _checker(_one, fold=str.casefold)
+NOT_ICONTAINS = _checker(_one, fold=str.casefold, forbidden=True)
+CONTAINS_ANY = _checker(_many, enough=any)
+CONTAINS_ALL = _checker(_many)

@@ -1,0 +1,108 @@
+"""Runs a criterion's check on an attempt, without holding up the event loop."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from evalfacts import limits
+from evalfacts.rules.conversation import agent_turns
+from evalfacts.rules.reply import to_text
+from evalfacts.v1.executor_pb2 import Attempt
+from evalfacts.v1.judge_pb2 import STATUS_FOLLOWED
+from evalfacts.v1.suite_pb2 import TARGET_SUGGESTED_QUESTIONS, Check, Criterion
+from evalfacts_judge.checkers import CHECKERS, patterns
+from evalfacts_judge.checkers.checker import BadCheck, Operand, Reading
+from evalfacts_judge.checkers.fields import field
+from evalfacts_judge.decision import Decision, decided, excerpt, pending, quoted
+
+log = logging.getLogger(__name__)
+
+# How long a check may run on the event loop before it starts again in a thread.
+_QUICK_S = 0.0005
+# After this many overruns a criterion gets the quick try alone.
+_OVERRUNS = 3
+
+
+def operand_of(check: Check, values: Mapping[str, str]) -> Operand:
+    extract = patterns.compiled(Operand(check.extract, values).pattern()) if check.extract else None
+    return Operand(check.value, values, extract)
+
+
+def decide(criterion: Criterion, attempt: Attempt, values: Mapping[str, str]) -> Decision:
+    """Call it inside patterns.within. Raises BadCheck and TimeoutError."""
+    check = criterion.check
+    if (checker := CHECKERS.get(check.kind)) is None:
+        raise BadCheck(f"there is no checker {quoted(check.kind)}")
+    operand = operand_of(check, values)
+    wanted = checker.parse(operand)
+    readings = _readings(criterion, attempt, checker.every_turn)
+    if not readings:
+        return decided(False, f"The attempt has no {excerpt(check.field)}.")
+    if operand.extract:
+        found = [(reading.name, patterns.last_match(operand.extract, reading.text)) for reading in readings]
+        readings = [Reading(attempt, name, text) for name, text in found if text is not None]
+        if not readings:
+            return decided(
+                False, f"{found[-1][0]} has nothing that matches {quoted(operand.extract.pattern)}."
+            )
+    for reading in readings:
+        decision = checker.decide(wanted, reading)
+        if decision.status != STATUS_FOLLOWED:
+            break
+    return decision
+
+
+def _readings(criterion: Criterion, attempt: Attempt, every_turn: bool) -> list[Reading]:
+    path = criterion.check.field
+    if not path and criterion.target == TARGET_SUGGESTED_QUESTIONS:
+        if every_turn:
+            return [Reading(attempt, "A suggestion", text) for text in attempt.reply.suggested_questions]
+        path = "suggested_questions"
+    if path and path != "answer":
+        value = field(path).select(attempt)
+        return [] if value is None else [Reading(attempt, excerpt(path), _text(value), value)]
+    earlier = agent_turns(attempt)[:-1] if every_turn else []
+    return [
+        *(Reading(attempt, f"The agent's turn {number}", text) for number, text in enumerate(earlier, 1)),
+        Reading(attempt, "The answer", attempt.reply.answer),
+    ]
+
+
+def _text(value: Any) -> str:
+    """A list of texts is read a line each, since JSON would escape its quotes."""
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return "\n".join(value)
+    return to_text(value)
+
+
+class Checks:
+    """One per evaluation, since it remembers which criteria overrun their time."""
+
+    def __init__(self) -> None:
+        self._overruns: Counter[str] = Counter()
+        self._thread = asyncio.Lock()
+
+    async def run(self, criterion: Criterion, attempt: Attempt, values: Mapping[str, str]) -> Decision:
+        action = partial(decide, criterion, attempt, values)
+        try:
+            try:
+                return patterns.within(_QUICK_S, action)
+            except TimeoutError:
+                return await self._run_slowly(criterion.id, action)
+        except BadCheck as error:
+            return pending("bad_check", f"The check cannot be used with this case: {error}.")
+        except Exception as error:
+            log.debug("The check of %s crashed", criterion.id, exc_info=error)
+            return pending("checker_crashed", f"The checker crashed: {excerpt(repr(error))}.")
+
+    async def _run_slowly(self, criterion_id: str, action: "partial[Decision]") -> Decision:
+        async with self._thread:
+            if self._overruns[criterion_id] < _OVERRUNS:
+                try:
+                    return await asyncio.to_thread(patterns.within, limits.CHECK_S, action)
+                except TimeoutError:
+                    self._overruns[criterion_id] += 1
+        return pending("checker_timeout", "The check took too long. Look for a pattern that backtracks.")

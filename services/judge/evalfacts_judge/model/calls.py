@@ -1,0 +1,163 @@
+"""Gets one completion from the judge, through failures that pass and formats that it refuses."""
+
+import asyncio
+import random
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from evalfacts.runtime.chat import Completion, chat_url, read_completion
+from evalfacts.runtime.http import Endpoint, Exchange, Failure
+from evalfacts.v1.judge_pb2 import JudgeCall
+from evalfacts.v1.suite_pb2 import JudgeConfig
+from evalfacts_judge.decision import pending
+from evalfacts_judge.model.outage import Outage
+from evalfacts_judge.model.prompt import Prompt
+from evalfacts_judge.model.verdict import Undecided
+
+INPUT_TOO_LONG = "input_too_long"
+
+# From the strictest. The last sends no `response_format`.
+_FORMATS = ("json_schema", "json_object", "")
+_ABOUT_FORMAT = re.compile(r"response_format|json_schema|json_object", re.IGNORECASE)
+_ABOUT_LENGTH = re.compile(
+    r"context[_ ](length|size|window)|too many tokens|(prompt|input) is too long|maximum number of tokens",
+    re.IGNORECASE,
+)
+_CAUSES: dict[Failure | int, str] = {
+    Failure.NO_CONNECTION: "judge_unreachable",
+    Failure.CONNECTION_BROKEN: "judge_unreachable",
+    Failure.TIMEOUT: "judge_timeout",
+    Failure.THROTTLED: "judge_throttled",
+    Failure.NO_CREDIT: "judge_no_credit",
+    Failure.MISSING_CREDENTIAL: "judge_bad_credentials",
+    401: "judge_bad_credentials",
+    403: "judge_bad_credentials",
+}
+# Tries of a request that fails while others succeed. One that used up its time counts as several.
+_TRIES = 6
+_SLOW_TRY = 3
+_MOST_DELAY_S = 2.0
+
+
+class Interrupted(Exception):
+    """The worker is draining and a wait was cut short. Nothing was decided."""
+
+
+@dataclass
+class CallLog:
+    """One attempt's calls."""
+
+    traceparent: str
+    calls: list[JudgeCall] = field(default_factory=list)
+
+
+async def pause(seconds: float, stop_waiting: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await stop_waiting.wait()
+        raise Interrupted
+
+
+class Caller:
+    def __init__(self, config: JudgeConfig, stop_waiting: asyncio.Event) -> None:
+        self.endpoint = Endpoint(chat_url(config.base_url), config, stop_waiting)
+        self._config = config
+        self._params = {**orjson.loads(config.params_json or "{}"), "model": config.model}
+        self._stop_waiting = stop_waiting
+        self._outage = Outage(config.concurrency)
+        self._format = 0
+
+    async def complete(self, prompt: Prompt, ids: Sequence[str], log: CallLog) -> Completion:
+        """Raises Undecided and Interrupted."""
+        if (size := len(prompt.system) + len(prompt.data)) > (most := self._config.max_input_chars):
+            note = f"The judge's input has {size:,} characters, and judge.max_input_chars is {most:,}."
+            raise Undecided(INPUT_TOO_LONG, note)
+        outage, timeout_s = self._outage, self._config.timeout_s
+        tries = own_faults = 0
+        previous = time.monotonic()
+        while True:
+            await outage.settled()
+            if outage.down and not outage.probe_is_due:
+                raise Undecided(outage.down.cause, outage.down.note)
+            start, limit_s = time.monotonic(), outage.probe_timeout_s if outage.down else timeout_s
+            with outage.probe() if outage.down else outage.call():
+                exchange = await self._send(prompt, ids, log, min(limit_s, timeout_s))
+            if completion := _completion(exchange, log.calls[-1]):
+                outage.succeeded(start)
+                return completion
+            why = pending(
+                _CAUSES.get(exchange.failure or exchange.status, "judge_error"),
+                f"The judge failed: {exchange.error}",
+            )
+            outage.failed(start, why, first_try=not tries)
+            tries += 1
+            if outage.last_success > previous:
+                own_faults += _SLOW_TRY if exchange.failure in (Failure.TIMEOUT, Failure.THROTTLED) else 1
+            if outage.overdue or own_faults >= _TRIES:
+                raise Undecided(why.cause, why.note)
+            previous = time.monotonic()
+            await pause(min(0.05 * 2**tries, _MOST_DELAY_S) * random.uniform(0.5, 1), self._stop_waiting)
+
+    async def _send(self, prompt: Prompt, ids: Sequence[str], log: CallLog, timeout_s: float) -> Exchange:
+        """A refusal may be about anything, so a plainer format is kept only once it works."""
+        level = self._format
+        while True:
+            body = self._body(prompt, _FORMATS[level])
+            call = JudgeCall(criterion_ids=ids, request=body.decode())
+            call.start_time.FromNanoseconds(time.time_ns())
+            headers = {"traceparent": log.traceparent} if log.traceparent else None
+            exchange = await self.endpoint.post(body, timeout_s=timeout_s, headers=headers)
+            if exchange.failure == Failure.NOT_SENT:
+                raise Interrupted
+            call.raw_reply, call.http_status = exchange.text, exchange.status
+            call.error, call.latency_ms = exchange.error, exchange.latency_ms
+            log.calls.append(call)
+            if exchange.ok:
+                self._format = max(self._format, level)
+                return exchange
+            if exchange.failure == Failure.REPLY_TOO_LARGE:
+                raise Undecided("reply_too_large", f"The judge failed: {exchange.error}")
+            refused = exchange.status in (400, 422)
+            if exchange.status == 413 or (refused and _ABOUT_LENGTH.search(exchange.text)):
+                raise Undecided(INPUT_TOO_LONG, f"The input is too long for the judge: {exchange.error}")
+            if _FORMATS[level] and (
+                refused or (exchange.status >= 500 and _ABOUT_FORMAT.search(exchange.text))
+            ):
+                level += 1
+            elif refused:
+                raise Undecided("judge_refused", f"The judge refused the request: {exchange.error}")
+            else:
+                return exchange
+
+    def _body(self, prompt: Prompt, format_name: str) -> bytes:
+        messages = [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.data}]
+        body: dict[str, Any] = {**self._params, "messages": messages}
+        if format_name:
+            body["response_format"] = {"type": format_name}
+        if format_name == "json_schema":
+            body["response_format"]["json_schema"] = {
+                "name": "verdict",
+                "strict": True,
+                "schema": prompt.schema,
+            }
+        return orjson.dumps(body)
+
+
+def _completion(exchange: Exchange, call: JudgeCall) -> Completion | None:
+    """Gateways answer some errors with a 200, which is a failure like any other."""
+    if not exchange.ok:
+        return None
+    try:
+        completion = read_completion(exchange.text)
+    except ValueError as error:
+        call.error = exchange.error = str(error)
+        return None
+    if completion.reply.HasField("usage"):
+        call.usage.CopyFrom(completion.reply.usage)
+    return completion

@@ -1,0 +1,62 @@
+"""One attempt's judgments while they are being made."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from evalfacts.rules.conversation import agent_turns
+from evalfacts.rules.reply import clean
+from evalfacts.rules.template import case_values
+from evalfacts.v1.executor_pb2 import Attempt
+from evalfacts.v1.judge_pb2 import EvaluatorKind, Judgment
+from evalfacts.v1.suite_pb2 import Case, Criterion
+from evalfacts_judge.citations import Cited, citations_of
+from evalfacts_judge.decision import Decision
+from evalfacts_judge.model.calls import CallLog
+from evalfacts_judge.reuse import Earlier, basis_hash
+
+
+class Evaluator(NamedTuple):
+    kind: "EvaluatorKind.ValueType"
+    name: str
+    version: str
+
+
+class Sheet:
+    def __init__(self, attempt: Attempt, case: Case, traceparent: str, earlier: Sequence[Judgment]) -> None:
+        self.attempt = attempt
+        self.values = case_values(case)
+        self.earlier = Earlier(earlier)
+        self.log = CallLog(traceparent)
+        self.judgments: list[Judgment] = []
+        self.calls_saved = 0
+
+    def add(self, criterion: Criterion, evaluator: Evaluator, basis: bytes) -> Judgment:
+        """A blank judgment in the next place, to be reused or filled in."""
+        blank = Judgment(
+            criterion_id=criterion.id,
+            criterion_revision_id=criterion.revision_id,
+            evaluator_kind=evaluator.kind,
+            evaluator=evaluator.name,
+            evaluator_version=evaluator.version,
+            basis_hash=basis,
+        )
+        self.judgments.append(blank)
+        return blank
+
+    @cached_property
+    def cited(self) -> list[Cited]:
+        return citations_of(self.attempt.reply)
+
+    @cached_property
+    def reply_hash(self) -> str:
+        """Stands for a program's evidence. If protobuf encodes otherwise, a check only runs again."""
+        reply = hashlib.sha256(self.attempt.reply.SerializeToString(deterministic=True)).hexdigest()
+        return basis_hash(reply, self.attempt.error_code, agent_turns(self.attempt)).hex()
+
+
+def fill(blank: Judgment, decision: Decision) -> None:
+    blank.status, blank.note = decision.status, clean(decision.note)
+    blank.evidence, blank.cause, blank.intent = clean(decision.evidence), decision.cause, decision.intent
+    blank.proposed_score, blank.score_explanation = decision.score, decision.explanation
