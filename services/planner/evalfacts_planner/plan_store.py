@@ -58,7 +58,7 @@ async def freeze(
 
 
 async def _find(db: Database, project: str, id_: str, *, whole: bool = False) -> AnyRow:
-    query = select(plans) if whole else select(plans.c["project", "cases", "recording", "snapshot"])
+    query = select(plans) if whole else select(*plans.c["project", "cases", "recording", "snapshot"])
     row = await db.row(query.where(plans.c.id == id_))
     if row is None or row.project != project:
         raise not_found("plan", id_)

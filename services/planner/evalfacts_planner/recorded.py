@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from evalfacts.rules.conversation import input_messages
-from evalfacts.rules.reply import Number, split_reasoning, to_text
+from evalfacts.rules.reply import Unquoted, split_reasoning, to_text
 from evalfacts.v1.agent_pb2 import Message, ToolCall
 from evalfacts.v1.suite_pb2 import Case, RecordedRow
 
-_decode = json.JSONDecoder(parse_float=Number, parse_int=Number).decode
+_decode = json.JSONDecoder(parse_float=Unquoted, parse_int=Unquoted).decode
 
 
 def metadata_of(row: RecordedRow) -> dict[str, Any]:
