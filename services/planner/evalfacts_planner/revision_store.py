@@ -45,11 +45,15 @@ _entry = select(entries).where(
     entries.c.kind == _wanted.c.kind,
     entries.c.name == _wanted.c.name,
 )
-_STANDING = select(
-    select(revisions.c.number).where(revisions.c.id == _wanted.c.id).scalar_subquery().label("number"),
-    _entry.with_only_columns(entries.c.revision_id).scalar_subquery().label("current"),
-    _entry.with_only_columns(entries.c.last_number).scalar_subquery().label("last_number"),
-).order_by(_wanted.c.place)
+_STANDING = (
+    select(
+        select(revisions.c.number).where(revisions.c.id == _wanted.c.id).scalar_subquery().label("number"),
+        _entry.with_only_columns(entries.c.revision_id).scalar_subquery().label("current"),
+        _entry.with_only_columns(entries.c.last_number).scalar_subquery().label("last_number"),
+    )
+    .select_from(_wanted)
+    .order_by(_wanted.c.place)
+)
 
 _REVISION = ("project", "suite", "kind", "name", "id", "hash", "body", "number", "reviewer", *Credit._fields)
 _ENTRY = entries.columns.keys()
