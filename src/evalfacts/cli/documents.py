@@ -59,6 +59,7 @@ def report_document(report: Report, cases: Iterable[CaseResult]) -> Document:
         **fields(report, "reason settled caught_up planned passed failed"),
         "decided": report.passed + report.failed,
         **fields(report, "pass_rate pass_rate_upper red_line_hits"),
+        "pass_rate_interval": fields(report.pass_rate_interval, "low high"),
         "pass_hat_k": list(report.pass_hat_k),
         "pass_at_k": list(report.pass_at_k),
         "not_counted": [fields(each, "name count example") for each in report.not_counted],

@@ -1,5 +1,6 @@
 """Progress on standard error: one live line on a terminal, and a plain line now and then in a log."""
 
+import asyncio
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,13 +24,7 @@ _UNATTENDED_AFTER_S = 3
 def showing_progress(run: Run) -> Iterator[Callable[[Progress], None]]:
     """Gives the function to call with each new Progress."""
     latest = Progress(run=run)
-    started = logged = time.monotonic()
-
-    def log(progress: Progress) -> None:
-        nonlocal logged
-        if (now := time.monotonic()) - logged >= _LOG_EVERY_S:
-            logged = now
-            terminal.say(progress_line(progress, now - started))
+    started = time.monotonic()
 
     def keep(progress: Progress) -> None:
         nonlocal latest
@@ -42,8 +37,20 @@ def showing_progress(run: Run) -> Iterator[Callable[[Progress], None]]:
     if terminal.stderr.is_interactive:
         with Live(console=terminal.stderr, get_renderable=draw, transient=True, redirect_stdout=False):
             yield keep
-    else:
-        yield log
+        return
+
+    async def log_changes() -> None:
+        logged = None
+        while True:
+            await asyncio.sleep(_LOG_EVERY_S)
+            if latest != logged:
+                terminal.say(progress_line(logged := latest, time.monotonic() - started))
+
+    logging = asyncio.create_task(log_changes())
+    try:
+        yield keep
+    finally:
+        logging.cancel()
 
 
 def progress_line(progress: Progress, seconds: float) -> Text:
