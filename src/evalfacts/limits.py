@@ -32,6 +32,8 @@ YAML_ALIAS_CHARS = 32 * MIB
 CHECK_S = 1.0
 # Distinct claims and blocks of one answer whose support is judged. Past it `citation_support` is pending.
 CITATIONS = 500
+# The claims of those citations, added up.
+CLAIM_CHARS = 1_000_000
 # A change note, a draft's origin, or the reason for a retirement.
 NOTE_CHARS = 2000
 # The blocks of a knowledge snapshot.
