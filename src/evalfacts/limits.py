@@ -30,6 +30,8 @@ NESTING_DEPTH = 100
 YAML_ALIAS_CHARS = 32 * MIB
 # Seconds for one check of one attempt. Past it the criterion is pending.
 CHECK_S = 1.0
+# The repeats that a pattern demands, multiplied out: (a{100}){100} has about 10,000.
+PATTERN_REPEATS = 20_000
 # Distinct claims and blocks of one answer whose support is judged. Past it `citation_support` is pending.
 CITATIONS = 500
 # The claims of those citations, added up.
