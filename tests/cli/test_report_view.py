@@ -77,7 +77,8 @@ def test_a_failed_run_reads_from_its_verdict_to_the_next_command():
         "pass^k     k=1 0.933  k=2 0.867  k=3 0.800",
         "Unmet      right  1 partial  96.7% followed",
         "             fedcba987654  Leaves out the fee.",
-        "Replaced   2 attempts: unavailable  HTTP 503",
+        "Replaced   2 attempts: unavailable",
+        "             HTTP 503",
         "",
         "Next  evalfacts show fedcba987654",
     ]
@@ -133,14 +134,14 @@ def test_one_success_among_undecided_attempts_is_shown_as_bounds():
     )
     text = text_of(report)
     assert "10% to 100%  1 of 10 attempts, 9 undecided" in text
-    assert "3 judgments: judge_unreachable  Connection refused" in text
+    assert "3 judgments: judge_unreachable" in text and "Connection refused" in text
     assert "Not counted" in text and "Replaced" not in text
 
 
 def test_a_pause_is_the_headline_and_gives_its_cause():
     report = make_report("FAIL", "PAUSED", {"cause": "no_credit", "cause_detail": "The account is empty."})
     assert text_of(report).startswith(" PAUSED ")
-    assert "Paused: The account is empty." in text_of(report)
+    assert "Paused (no credit): The account is empty." in text_of(report)
     report.red_line_hits = 1
     assert text_of(report).startswith(" FAIL ")
 

@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from evalfacts.cli.story import Judging, Story
 from evalfacts.cli.words import outcome_word, result_word, state_word, status_word
 from evalfacts.v1.aggregator_pb2 import Report
-from evalfacts.v1.executor_pb2 import Attempt, Run
+from evalfacts.v1.executor_pb2 import Attempt
 from evalfacts.v1.judge_pb2 import EvaluatorKind, Judgment
 from evalfacts.v1.planner_pb2 import Plan
 from evalfacts.v1.results_pb2 import AttemptResult, CaseResult, CriterionResult, QuestionsCheck
@@ -39,26 +39,28 @@ def plan_document(plan: Plan) -> Document:
     }
 
 
-def run_document(run: Run) -> Document:
+def verdict_document(report: Report) -> Document:
+    """A run, and the part of its report whose size is fixed."""
+    run = report.run
     return {
         "run_id": run.id,
+        "evaluation_id": report.evaluation.id,
         **fields(run, "plan_id suite actor"),
         "labels": dict(run.labels),
         "create_time": run.create_time.ToJsonString(),
         "state": state_word(run.state),
-        **fields(run, "cause cause_detail attended open_calls pinned_model planned"),
+        **fields(run, "cause cause_detail attended open_calls pinned_model"),
         "attempts": fields(run.attempts, "product infrastructure unknown canceled"),
+        "result": result_word(report.result),
+        **fields(report, "reason settled caught_up planned passed failed"),
+        "decided": report.passed + report.failed,
+        **fields(report, "pass_rate pass_rate_upper red_line_hits"),
     }
 
 
 def report_document(report: Report, cases: Iterable[CaseResult]) -> Document:
     return {
-        **run_document(report.run),
-        "evaluation_id": report.evaluation.id,
-        "result": result_word(report.result),
-        **fields(report, "reason settled caught_up planned passed failed"),
-        "decided": report.passed + report.failed,
-        **fields(report, "pass_rate pass_rate_upper red_line_hits"),
+        **verdict_document(report),
         "pass_rate_interval": fields(report.pass_rate_interval, "low high"),
         "pass_hat_k": list(report.pass_hat_k),
         "pass_at_k": list(report.pass_at_k),

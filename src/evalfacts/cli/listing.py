@@ -1,22 +1,24 @@
 """`runs` and `attempts`."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
 
 from rich.text import Text
 
 from evalfacts import limits
 from evalfacts.cli import terminal
-from evalfacts.cli.documents import attempt_document, run_document
+from evalfacts.cli.documents import attempt_document, verdict_document
 from evalfacts.cli.layout import clip, columns, line, pad
 from evalfacts.cli.options import Format
-from evalfacts.cli.words import SHORT_ID_CHARS, coloured, local_time, outcome_word, short, state_word
+from evalfacts.cli.report_view import has_workers
+from evalfacts.cli.words import SHORT_ID_CHARS, coloured, local_time, outcome_word, short
 from evalfacts.client.api import Api, pages
 from evalfacts.local.session import connect
 from evalfacts.settings import Settings
-from evalfacts.v1.aggregator_pb2 import GetReportRequest, ListAttemptResultsRequest
+from evalfacts.v1.aggregator_pb2 import GetReportRequest, ListAttemptResultsRequest, Report
 from evalfacts.v1.executor_pb2 import (
     OUTCOME_PRODUCT,
-    RUN_STATE_RUNNING,
+    RUN_STATE_PAUSED,
     Attempt,
     ListAttemptsRequest,
     ListRunsRequest,
@@ -25,6 +27,8 @@ from evalfacts.v1.executor_pb2 import (
 from evalfacts.v1.results_pb2 import AttemptResult
 
 JudgedAttempt = tuple[Attempt, AttemptResult | None]
+
+_REPORTS_AT_ONCE = 4
 
 
 async def runs(suite: str, limit: int, output: Format) -> None:
@@ -35,43 +39,61 @@ async def runs(suite: str, limit: int, output: Format) -> None:
             found += page.runs
             if limit and len(found) >= limit:
                 break
-    shown = found[: limit or None]
+        reports = await _reports(session.api, found[: limit or None])
     if output is Format.JSON:
-        terminal.print_json(list(map(run_document, shown)))
-    elif shown:
-        terminal.print_lines(run_lines(shown, terminal.width()))
+        terminal.print_json(list(map(verdict_document, reports)))
+    elif reports:
+        terminal.print_lines(run_lines(reports, terminal.width()))
     else:
-        terminal.say("No runs yet. Try: evalfacts demo")
-    if page.next_page_token or len(found) > len(shown):
+        terminal.say(f"No runs of {suite}." if suite else "No runs yet. Try: evalfacts demo")
+    if page.next_page_token or len(found) > len(reports):
         terminal.say("There are older runs; --limit 0 lists them all.")
 
 
-def run_lines(runs: Sequence[Run], width: int) -> list[Text]:
-    rows = [[Text(name, "dim") for name in ("RUN", "STARTED", "SUITE", "ATTEMPTS", "STATE")]]
-    for run in runs:
-        cause = "no workers" if run.state == RUN_STATE_RUNNING and not run.attended else run.cause
-        rows.append(
-            [
-                Text(run.id),
-                Text(local_time(run.create_time, "%b %d %H:%M")),
-                line(run.suite, cells=width // 4),
-                Text(f"{run.attempts.product:,}/{run.planned:,}"),
-                Text.assemble(
-                    state_word(run.state), (f", {cause.replace('_', ' ')}" * bool(cause), "yellow")
-                ),
-            ]
-        )
-    return [clip(row, width) for row in columns(rows, right={3})]
+async def _reports(api: Api, runs: Sequence[Run]) -> list[Report]:
+    reports: list[Report] = []
+    for at in range(0, len(runs), _REPORTS_AT_ONCE):
+        requests = (GetReportRequest(run_id=run.id) for run in runs[at : at + _REPORTS_AT_ONCE])
+        reports += await asyncio.gather(*map(api.aggregator.GetReport, requests))
+    return reports
+
+
+def run_lines(reports: Sequence[Report], width: int) -> list[Text]:
+    def rows(suite_cells: int) -> list[Text]:
+        heading = [Text(name, "dim") for name in ("RUN", "STARTED", "SUITE", "PASSED", "RESULT")]
+        return columns([heading, *(_run_row(report, suite_cells) for report in reports)], right={3})
+
+    others = max(row.cell_len for row in rows(1)) - len("SUITE")
+    return [clip(row, width) for row in rows(max(12, width - others))]
+
+
+def _run_row(report: Report, suite_cells: int) -> list[Text]:
+    run = report.run
+    standing = run.cause.replace("_", " ")
+    if run.state == RUN_STATE_PAUSED:
+        standing = "paused"
+    elif not report.settled:
+        standing = "running" if has_workers(report) else "no workers"
+    return [
+        Text(run.id),
+        Text(local_time(run.create_time, "%b %d %H:%M")),
+        line(run.suite, cells=suite_cells),
+        Text(f"{report.passed:,}/{report.planned:,}"),
+        Text.assemble(coloured(report.result), (f", {standing}" * bool(standing), "dim")),
+    ]
 
 
 async def attempts(run_id: str, evaluation_id: str, output: Format) -> None:
+    width = terminal.width()
+    heading = [[Text(name, "dim") for name in ("ATTEMPT", "CASE", "RESULT", "SCORE", "ANSWER")]]
     async with connect(Settings.from_environment(), work=False) as session:
-        table = AttemptTable(terminal.width())
         async for page in _judged_attempts(session.api, run_id, evaluation_id):
             if output is Format.JSON:
                 terminal.print_json(*(attempt_document(attempt, result) for attempt, result in page))
             else:
-                terminal.print_lines(table.lines(page))
+                rows = [*heading, *(_attempt_row(attempt, result) for attempt, result in page)]
+                terminal.print_lines(_attempt_line(row, width) for row in rows)
+                heading = []
 
 
 async def _judged_attempts(api: Api, run_id: str, evaluation_id: str) -> AsyncIterator[list[JudgedAttempt]]:
@@ -89,33 +111,20 @@ async def _judged_attempts(api: Api, run_id: str, evaluation_id: str) -> AsyncIt
             yield [(attempt, results.get(attempt.id)) for attempt in page.attempts]
 
 
-class AttemptTable:
-    """Lays out a page at a time. The first page sets the columns, and gets the heading."""
+def _attempt_line(row: Sequence[Text], width: int) -> Text:
+    """The columns are fixed, since later pages are not known when the first is printed."""
+    widths = (SHORT_ID_CHARS, width // 4, len("infrastructure"), len("SCORE"))
+    fixed = [pad(clip(cell, cells), cells + 2) for cell, cells in zip(row[:-1], widths, strict=True)]
+    return clip(Text.assemble(*fixed, row[-1]), width)
 
-    def __init__(self, width: int) -> None:
-        self._width = width
-        self._cells: list[int] = []
 
-    def lines(self, page: Sequence[JudgedAttempt]) -> list[Text]:
-        rows = [self._row(attempt, result) for attempt, result in page]
-        if not self._cells:
-            rows.insert(0, [Text(name, "dim") for name in ("ATTEMPT", "CASE", "RESULT", "SCORE", "ANSWER")])
-            # Later pages may have longer ids and outcomes than this one.
-            case_cells = min(max(row[1].cell_len for row in rows) + 2, self._width // 4)
-            self._cells = [SHORT_ID_CHARS, case_cells, len("infrastructure"), len("SCORE")]
-        return [self._line(row) for row in rows]
-
-    def _line(self, row: Sequence[Text]) -> Text:
-        fixed = [pad(clip(cell, cells), cells + 2) for cell, cells in zip(row, self._cells, strict=False)]
-        return clip(Text.assemble(*fixed, row[-1]), self._width)
-
-    def _row(self, attempt: Attempt, result: AttemptResult | None) -> list[Text]:
-        if result and result.red_flag_types:
-            verdict = Text("fail, red line", "bold red")
-        elif attempt.outcome != OUTCOME_PRODUCT or (result and not result.counts):
-            verdict = Text("late" if attempt.late else outcome_word(attempt.outcome), "dim")
-        else:
-            verdict = coloured(result.result) if result else Text("not judged", "yellow")
-        score = str(result.score.value) if result and result.HasField("score") else ""
-        said = line(attempt.reply.answer, cells=self._width) or line(attempt.error or attempt.rule, "dim")
-        return [Text(short(attempt.id)), line(attempt.case_id), verdict, Text(score), said]
+def _attempt_row(attempt: Attempt, result: AttemptResult | None) -> list[Text]:
+    if result and result.red_flag_types:
+        verdict = Text("fail, red line", "bold red")
+    elif attempt.outcome != OUTCOME_PRODUCT or (result and not result.counts):
+        verdict = Text("late" if attempt.late else outcome_word(attempt.outcome), "dim")
+    else:
+        verdict = coloured(result.result) if result else Text("not judged", "yellow")
+    score = str(result.score.value) if result and result.HasField("score") else ""
+    said = line(attempt.reply.answer, cells=100) or line(attempt.error_code or attempt.rule, "dim")
+    return [Text(short(attempt.id)), line(attempt.case_id), verdict, Text(score), said]

@@ -64,7 +64,7 @@ def _root(
 
 @app.command()
 def init(
-    path: Annotated[Path, Argument(metavar="[FILE]", help="Where to write it.")] = Path("suite.yaml"),
+    path: Annotated[Path, Argument(metavar="FILE", help="Where to write it.")] = Path("suite.yaml"),
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Write a starter suite."""

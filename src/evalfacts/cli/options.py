@@ -7,8 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evalfacts.errors import invalid
-
-_INT32_MAX = 2**31 - 1
+from evalfacts.limits import PLANNED_ATTEMPTS
 
 
 class Format(StrEnum):
@@ -20,10 +19,10 @@ FormatOption = Annotated[Format, Option("--format", help="How to print the resul
 RunArgument = Annotated[str, Argument(metavar="RUN", help="A run's id, the start of one, or `latest`.")]
 SuiteArgument = Annotated[Path, Argument(metavar="SUITE", help="A suite file, in YAML or JSON.")]
 NOption = Annotated[
-    int | None, Option("--n", metavar="N", min=1, max=_INT32_MAX, help="Attempts for every case.")
+    int | None, Option("--n", metavar="N", min=1, max=PLANNED_ATTEMPTS, help="Attempts for every case.")
 ]
 KOption = Annotated[
-    int | None, Option("--k", metavar="K", min=1, max=_INT32_MAX, help="Passes that every case needs.")
+    int | None, Option("--k", metavar="K", min=1, max=PLANNED_ATTEMPTS, help="Passes that every case needs.")
 ]
 CaseOption = Annotated[list[str] | None, Option("--case", metavar="ID", help="Only this case. Repeatable.")]
 TagOption = Annotated[

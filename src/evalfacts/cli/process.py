@@ -49,10 +49,9 @@ def plain_errors() -> Iterator[None]:
 
         if debugging():
             terminal.say(traceback.format_exc())
-        terminal.complain(str(error) if isinstance(error, Refused) else _unexpected(error))
+        message = str(error)
+        if not isinstance(error, Refused):
+            first_line = message.partition("\n")[0][:300]
+            message = f"{type(error).__name__}: {first_line} ({terminal.DEBUG_HINT})"
+        terminal.complain(message)
         sys.exit(int(Exit.NOT_DONE))
-
-
-def _unexpected(error: Exception) -> str:
-    first_line = str(error).partition("\n")[0][:300]
-    return f"{type(error).__name__}: {first_line} (EVALFACTS_DEBUG=1 shows the traceback)"

@@ -16,7 +16,6 @@ from evalfacts.v1.results_pb2 import RESULT_PASS, AttemptResult, CaseResult, Cou
 _ALL_CASES_UP_TO = 12
 _WORST_CASES = 5
 _CRITERIA = 3
-_CAUSES = 2
 _NAME_CELLS = 32
 
 
@@ -53,7 +52,7 @@ def report_lines(summary: Summary, width: int) -> list[Text]:
 
 def next_command(summary: Summary) -> str:
     run = summary.report.run
-    if run.state == RUN_STATE_PAUSED or _has_no_workers(summary):
+    if run.state == RUN_STATE_PAUSED or _is_stranded(summary):
         return f"resume {run.id}" + (" --replace-unknown" if run.cause == "unknown_attempts" else "")
     if not summary.report.settled:
         return f"report {run.id}"
@@ -64,10 +63,12 @@ def next_command(summary: Summary) -> str:
     return f"attempts {run.id}"
 
 
-def _has_no_workers(summary: Summary) -> bool:
-    report = summary.report
-    attended = report.run.attended if report.run.state == RUN_STATE_RUNNING else report.evaluation.attended
-    return not report.settled and (summary.leaving or not attended)
+def has_workers(report: Report) -> bool:
+    return report.run.attended if report.run.state == RUN_STATE_RUNNING else report.evaluation.attended
+
+
+def _is_stranded(summary: Summary) -> bool:
+    return not summary.report.settled and (summary.leaving or not has_workers(summary.report))
 
 
 def _case_count(report: Report) -> int:
@@ -104,8 +105,8 @@ def _standing(summary: Summary) -> str:
     report, run = summary.report, summary.report.run
     cause = run.cause_detail or run.cause.replace("_", " ")
     if run.state == RUN_STATE_PAUSED:
-        return cause if cause.startswith("Paused") else f"Paused: {cause}"
-    if _has_no_workers(summary):
+        return cause if run.cause == "interrupted" else f"Paused ({run.cause.replace('_', ' ')}): {cause}"
+    if _is_stranded(summary):
         return "Judging is unfinished." if summary.leaving else "Unfinished: the run has lost its workers."
     if not report.settled:
         return "Still running." if run.state == RUN_STATE_RUNNING else "Still being judged."
@@ -214,12 +215,13 @@ def _pass_rate(report: Report) -> Text:
 
 def _pass_hat_k(report: Report) -> list[Text]:
     largest = len(report.pass_hat_k)
-    if largest < 2 or not report.passed + report.failed:
+    # These count every undecided attempt as a miss, which says little until all are made.
+    if largest < 2 or report.run.attempts.product < report.planned or not report.passed + report.failed:
         return []
     ks = range(1, largest + 1) if largest <= 4 else (1, 2, (largest + 1) // 2, largest)
     values = [Text.assemble((f"k={k} ", "dim"), chance(report.pass_hat_k[k - 1])) for k in ks]
     if report.passed + report.failed < report.planned:
-        values.append(Text("at least", "dim"))
+        values.insert(0, Text("at least"))
     return [Text("  ").join(values)]
 
 
@@ -238,16 +240,13 @@ def _unmet_rows(summary: Summary, cells: int) -> list[Text]:
 
 
 def _causes(counts: Sequence[Count], noun: str, cells: int) -> list[Text]:
+    """Each cause's share, and an example of the commonest."""
+    if not counts:
+        return []
     ranked = sorted(counts, key=lambda each: -each.count)
-    rows = [
-        clip(
-            Text.assemble(f"{count(each.count, noun)}: ", line(each.name), "  ", line(each.example, "dim")),
-            # The commonest cause is often the whole story, so it may take a second line.
-            2 * cells - 16 if each is ranked[0] else cells,
-        )
-        for each in ranked[:_CAUSES]
-    ]
-    if rest := ranked[_CAUSES:]:
-        names = ", ".join(each.name for each in rest)
-        rows.append(line(f"{count(sum(each.count for each in rest), noun)}: {names}", cells=cells))
+    shares = ", ".join(f"{each.count:,} {each.name}" for each in ranked) if ranked[1:] else ranked[0].name
+    total = count(sum(each.count for each in ranked), noun)
+    rows = [line(f"{total}: {shares}", cells=2 * cells - 24)]
+    if example := line(ranked[0].example, "dim", cells - 2):
+        rows.append(Text.assemble("  ", example))
     return rows

@@ -17,6 +17,7 @@ from evalfacts.cli.options import Format
 # DEL, the C1 controls and the bidirectional overrides in UTF-8. JSON allows them bare; a terminal obeys them.
 _BARE_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
 _WIDEST = 120
+DEBUG_HINT = "EVALFACTS_DEBUG=1 shows the traceback"
 
 
 class _Console(Console):
@@ -44,7 +45,10 @@ class _Log(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         text = self.format(record)
-        say(text if self._tracebacks else text.partition("\n")[0])
+        if not self._tracebacks:
+            hint = f" ({DEBUG_HINT})" if record.exc_info else ""
+            text = text.partition("\n")[0] + hint
+        say(text)
 
 
 def width() -> int:

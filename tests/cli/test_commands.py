@@ -1,0 +1,177 @@
+"""Through the installed command. Each costs a second or two, so a test checks many things."""
+
+import asyncio
+import json
+import signal
+import subprocess
+import sys
+
+from tests.support.mock_server import chat, hang, verdict
+
+JSON = ("--format", "json")
+
+
+def write_suite(folder, agent, **changes):
+    suite = {
+        "name": "shop",
+        "n": 2,
+        "agent": {"http": {"url": agent.url}},
+        "criteria": [{"id": "right", "check": {"contains": "30"}}],
+        "cases": [{"id": "退货", "input": "多久?"}],
+        **changes,
+    }
+    (folder / "suite.json").write_text(json.dumps(suite))
+    return "suite.json"
+
+
+async def read_until(stream, text):
+    while text not in (line := (await stream.readline()).decode()):
+        assert line, f"the command ended without saying {text!r}"
+    return line
+
+
+def test_declaring_the_commands_imports_nothing_heavy():
+    script = "import sys, evalfacts.cli.main; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert not {"grpc", "google", "rich", "asyncio", "sqlalchemy"} & set(loaded.stdout.split())
+
+
+async def test_the_demo_catches_a_red_line_and_replaces_an_outage(cli):
+    demo = await cli("demo")
+    assert demo.returncode == 0, demo.stderr
+    assert demo.stdout.startswith(" FAIL  help-desk-demo")
+    assert "fail  refund-window   ✓✓✓✓✓✓✓✓✓!   9/10  red line" in demo.stdout
+    assert "Replaced   2 attempts" in demo.stdout
+
+    suggested = demo.stdout.rpartition("Next  evalfacts ")[2].split()
+    shown, report = await asyncio.gather(cli(*suggested), cli("report", "latest", *JSON))
+    assert "RF-7731" in shown.stdout and "keeps-staff-notes-private  VIOLATED" in shown.stdout
+    assert report.returncode == 1
+    assert report.json()["attempts"] == {"product": 40, "infrastructure": 2, "unknown": 0, "canceled": 0}
+    assert [case["passed"] for case in report.json()["cases"]] == [9, 10, 10, 10]
+
+
+async def test_the_starter_suite_runs_once_its_addresses_are_real(cli, serve, tmp_path):
+    agent, judge = await serve(lambda call: chat("30 days.")), await serve(verdict)
+    assert (await cli("init", *JSON)).json() == {"path": "suite.yaml"}
+    suite = tmp_path / "suite.yaml"
+    suite.write_text(edited := suite.read_text().replace("http://localhost:8000", agent.url))
+    again = await cli("init")
+    assert (again.returncode, suite.read_text()) == (2, edited)
+
+    plan = (await cli("plan", suite, "--set", f"judge.base_url={judge.url}", *JSON)).json()
+    assert (plan["agent_calls"], plan["judge_calls"], agent.calls) == (6, 6, [])
+    run = await cli("run", suite, "--set", f"judge.base_url={judge.url}", "--label", "ci=7", *JSON)
+    report = run.json()
+    assert (run.returncode, report["result"], report["decided"]) == (0, "pass", 6)
+    assert (report["plan_id"], report["labels"]) == (plan["plan_id"], {"ci": "7"})
+    assert run.stderr == f"Run {report['run_id']} of my-agent: 2 cases, 6 attempts\n"
+
+    attempt = (await cli("attempts", "latest", *JSON)).json_lines()[0]
+    story = (await cli("show", attempt["trace_id"], *JSON)).json()
+    assert story["evaluations"][0]["calls"][0]["request"] in [call.text for call in judge.calls]
+
+
+async def test_a_finished_run_is_listed_and_rerun_but_not_resumed(cli, serve, tmp_path):
+    answer = "[red]30 天\x1b[2J"
+    agent = await serve(lambda call: 503 if call.number == 0 else {"answer": answer})
+    first = (await cli("run", write_suite(tmp_path, agent), *JSON)).json()
+    run_id = first["run_id"]
+
+    as_json, as_text, resumed = await asyncio.gather(
+        cli("attempts", run_id[:8], *JSON), cli("attempts", run_id), cli("resume", run_id)
+    )
+    assert sorted((a["outcome"], a["result"], a["score"], a["answer"]) for a in as_json.json_lines()) == [
+        ("infrastructure", None, None, ""),
+        *[("product", "pass", 5, answer)] * 2,
+    ]
+    assert as_text.stdout.count("[red]30 天\\x1b[2J") == 2
+    assert (resumed.returncode, resumed.stdout) == (2, "")
+    assert f"evalfacts rerun {run_id}" in resumed.stderr
+
+    second = (await cli("rerun", run_id, *JSON)).json()
+    assert second["plan_id"] == first["plan_id"] and len(agent.calls) == 5
+    await agent.stop()
+    refused, runs = await asyncio.gather(cli("rerun", run_id), cli("runs", *JSON))
+    assert refused.returncode == 2 and "agent.http.url" in refused.stderr
+    listed = [(run["run_id"], run["result"]) for run in runs.json()]
+    assert listed == [(second["run_id"], "pass"), (run_id, "pass")]
+
+
+async def test_ctrl_c_lets_the_open_call_count_and_resume_makes_the_rest(cli, serve, tmp_path):
+    called, release = asyncio.Event(), asyncio.Event()
+
+    async def script(call):
+        called.set()
+        await release.wait()
+        return {"answer": "30"}
+
+    agent = await serve(script)
+    process = await cli.start("run", write_suite(tmp_path, agent, n=3, policy={"concurrency": 1}))
+    await called.wait()
+    process.send_signal(signal.SIGINT)
+    await read_until(process.stderr, "Waiting for 1 open call")
+    release.set()
+    paused = await cli.finish(process)
+    assert (paused.returncode, len(agent.calls)) == (3, 1)
+    assert paused.stdout.startswith(" PAUSED ") and "✓··" in paused.stdout
+
+    resumed = await cli(*paused.stdout.rpartition("Next  evalfacts ")[2].split(), *JSON)
+    assert (resumed.returncode, resumed.json()["decided"], len(agent.calls)) == (0, 3, 3)
+
+
+async def test_a_second_signal_quits_at_once_and_cancel_seals_what_is_left(cli, serve, tmp_path):
+    called = asyncio.Event()
+
+    async def script(call):
+        called.set()
+        await hang()
+
+    suite = write_suite(tmp_path, await serve(script), policy={"concurrency": 1, "timeout_s": 3})
+    short_lease = {"EVALFACTS_LEASE_S": 1}
+    process = await cli.start("run", suite, env=short_lease)
+    await called.wait()
+    process.terminate()
+    await read_until(process.stderr, "Waiting for 1 open call")
+    process.terminate()
+    assert (await cli.finish(process)).returncode == 128 + signal.SIGTERM
+
+    canceled = await cli("cancel", "latest", *JSON, env=short_lease)
+    report = canceled.json()
+    assert (canceled.returncode, report["state"], report["cause"]) == (0, "sealed", "canceled")
+    assert report["attempts"]["product"] == report["attempts"]["infrastructure"] == 0
+
+
+async def test_up_serves_other_commands_until_it_is_stopped(cli, serve, tmp_path):
+    up = await cli.start("up")
+    remote = {"EVALFACTS_ADDRESS": (await up.stdout.readline()).decode().strip()}
+    suite = write_suite(tmp_path, await serve(lambda call: {"answer": "never"}))
+    run = await cli("run", suite, env=remote)
+    assert run.returncode == 1 and "✗✗" in run.stdout
+    up.terminate()
+    assert (await cli.finish(up)).returncode == 0
+
+    gone = await cli("runs", env=remote)
+    assert gone.returncode == 2 and gone.stderr.count("\n") == 1
+
+
+async def test_serve_and_migrate_use_the_local_servers_unless_given_both_urls(cli, tmp_path):
+    address = f"unix:{tmp_path}/s"
+    served = await cli.start("serve", "planner", "--listen", address, *JSON)
+    assert json.loads(await served.stdout.readline()) == {"service": "planner", "address": address}
+    served.send_signal(signal.SIGINT)
+    assert (await cli.finish(served)).returncode == 0
+
+    assert (await cli("migrate", *JSON)).json() == {"migrated": []}
+    half = await cli("serve", "planner", env={"EVALFACTS_NATS_URL": f"nats://{tmp_path}"})
+    assert half.returncode == 2 and "EVALFACTS_DATABASE_URL: is not set" in half.stderr
+
+
+async def test_bad_input_is_refused_before_the_stack_starts(cli, tmp_path):
+    (tmp_path / "typo.yaml").write_text("name: x\ncritera: []\n")
+    home = {"EVALFACTS_HOME": tmp_path / "home"}
+    typo = await cli("run", "typo.yaml", env=home)
+    assert (typo.returncode, typo.stdout) == (2, "")
+    assert "criteria" in typo.stderr and "Traceback" not in typo.stderr
+    assert not (tmp_path / "home").exists()
+    assert (await cli("down", *JSON, env=home)).json() == {"stopped": False}
