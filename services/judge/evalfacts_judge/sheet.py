@@ -9,7 +9,7 @@ from evalfacts.rules.conversation import agent_turns
 from evalfacts.rules.reply import clean
 from evalfacts.rules.template import case_values
 from evalfacts.v1.executor_pb2 import Attempt
-from evalfacts.v1.judge_pb2 import EvaluatorKind, Judgment
+from evalfacts.v1.judge_pb2 import EVALUATOR_KIND_PROGRAM, EvaluatorKind, Judgment
 from evalfacts.v1.suite_pb2 import Case, Criterion
 from evalfacts_judge.citations import Cited, citations_of
 from evalfacts_judge.decision import Decision
@@ -21,6 +21,10 @@ class Evaluator(NamedTuple):
     kind: "EvaluatorKind.ValueType"
     name: str
     version: str
+
+
+# Signs the judgment that a criterion does not apply.
+RUBRIC = Evaluator(EVALUATOR_KIND_PROGRAM, "rubric", "1")
 
 
 class Sheet:
@@ -44,6 +48,9 @@ class Sheet:
         )
         self.judgments.append(blank)
         return blank
+
+    def exempt(self, criterion: Criterion, decision: Decision) -> None:
+        fill(self.add(criterion, RUBRIC, basis_hash(decision.cause)), decision)
 
     @cached_property
     def cited(self) -> list[Cited]:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import regex
 
+from evalfacts import limits
 from evalfacts_judge.checkers.checker import BadCheck
 from evalfacts_judge.decision import quoted
 
@@ -16,6 +17,7 @@ T = TypeVar("T")
 _deadline: ContextVar[float] = ContextVar("deadline")
 # Letting go of the interpreter's lock is dear, so only a search with time to spare does.
 _LONG_S = 0.01
+_TOKEN = regex.compile(r"\\.|\[\^?\]?(?:\\.|[^]\\[])*+\]|\{\s*(?<least>\d{1,20})[\d\s,]*\}|\S", regex.DOTALL)
 
 
 def within(seconds: float, action: Callable[[], T]) -> T:
@@ -32,12 +34,31 @@ def time_left() -> float:
     return left
 
 
-@lru_cache(1024)
+@lru_cache(256)
 def compiled(pattern: str) -> "regex.Pattern[str]":
+    if _repeats_too_much(pattern):
+        raise BadCheck(f"{quoted(pattern)} demands more than {limits.PATTERN_REPEATS:,} repeats")
     try:
         return regex.compile(pattern, cache_pattern=False)
     except (regex.error, ValueError, KeyError, OverflowError, RecursionError) as error:
         raise BadCheck(f"{quoted(pattern)} is not a valid pattern: {error}") from None
+
+
+def _repeats_too_much(pattern: str) -> bool:
+    """The library writes out each repeat that must match, so (a{1000}){1000} compiles to 270 MB."""
+    sizes, last, added = [0], 0, 0
+    for token in _TOKEN.finditer(pattern):
+        if token["least"] or token[0] == "+":
+            copies = last * int(token["least"] or 1)
+            sizes[-1], last, added = sizes[-1] + copies, last + copies, added + copies
+            if added > limits.PATTERN_REPEATS:
+                return True
+        elif token[0] == "(":
+            sizes.append(0)
+        else:
+            last = sizes.pop() if token[0] == ")" and len(sizes) > 1 else 1
+            sizes[-1] += last
+    return False
 
 
 def search(pattern: "regex.Pattern[str]", text: str) -> "regex.Match[str] | None":

@@ -95,10 +95,11 @@ class Caller:
                 _CAUSES.get(exchange.failure or exchange.status, "judge_error"),
                 f"The judge failed: {exchange.error}",
             )
-            outage.failed(start, why, first_try=not tries)
+            timed_out = exchange.failure in (Failure.TIMEOUT, Failure.THROTTLED)
+            outage.failed(start, why, first_try=not tries, timed_out=timed_out)
             tries += 1
             if outage.last_success > previous:
-                own_faults += _SLOW_TRY if exchange.failure in (Failure.TIMEOUT, Failure.THROTTLED) else 1
+                own_faults += _SLOW_TRY if timed_out else 1
             if outage.overdue or own_faults >= _TRIES:
                 raise Undecided(why.cause, why.note)
             previous = time.monotonic()

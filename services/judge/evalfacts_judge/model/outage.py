@@ -16,7 +16,7 @@ class Outage:
     def __init__(self, concurrency: int) -> None:
         # Why the judge is down. None while it is up.
         self.down: Decision | None = None
-        self.last_success = 0.0
+        self.last_success = self._last_failure = 0.0
         self._since: float | None = None
         # A few requests that the judge chokes on can fill every place, so others must fail as well.
         self._proof_needed = max(2 * concurrency, 16)
@@ -67,11 +67,13 @@ class Outage:
         self._slowest_s = max(self._slowest_s, self.last_success - start)
         self.down, self._since, self._proof = None, None, 0
 
-    def failed(self, start: float, why: Decision, *, first_try: bool) -> None:
-        start = max(start, self.last_success)
-        self._since = start if self._since is None else min(self._since, start)
+    def failed(self, start: float, why: Decision, *, first_try: bool, timed_out: bool) -> None:
+        now, start = time.monotonic(), max(start, self.last_success)
+        # Time in which nothing was tried shows nothing.
+        if self._since is None or (not self.down and start - self._last_failure >= PATIENCE_S):
+            self._since, self._proof = start if timed_out else now, 0
+        self._last_failure = now
         if self.overdue:
             self._proof += first_try
-            hung = time.monotonic() - start >= PATIENCE_S
-            if self.down or hung or self._proof >= self._proof_needed:
+            if self.down or now - start >= PATIENCE_S or self._proof >= self._proof_needed:
                 self.down = why
