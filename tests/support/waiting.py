@@ -1,8 +1,12 @@
 import asyncio
+import inspect
 
 
 async def until(condition, seconds=60):
-    """Polls for what gives no signal, such as a change in another process."""
+    """Polls for what gives no signal, such as a change in another process. Returns the first true value."""
     async with asyncio.timeout(seconds):
-        while not condition():  # noqa: ASYNC110
+        while True:
+            value = condition()
+            if value := await value if inspect.isawaitable(value) else value:
+                return value
             await asyncio.sleep(0.02)
