@@ -14,7 +14,7 @@ from evalfacts_planner.faults import name_faults, quoted, size_faults, suggestio
 from evalfacts_planner.suite_checks import count_faults, rubric_faults
 
 # The executor gives these to every body template.
-_BODY_VALUES = {"attempt_id", "case_id", "input", "messages", "params"}
+_BODY_VALUES = {"attempt_id", "case_id", "input", "messages"}
 
 
 def case_faults(place: str, case: Case) -> Iterator[Fault]:
