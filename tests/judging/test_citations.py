@@ -69,6 +69,7 @@ def test_every_mark_is_found_inside_its_claim(answer):
             False,
             "FOLLOWED",
         ),
+        (attempt_of("So [1]. " * 5000 + "So [3].", sources=["a"]), False, "VIOLATED"),
         (attempt_of("So."), False, "FOLLOWED"),
         (attempt_of("So."), True, "VIOLATED"),
     ],

@@ -39,19 +39,19 @@ class CitationJudging:
         blank = sheet.add(criterion, _INTEGRITY, basis)
         if sheet.earlier.reuse(blank):
             return
-        sources = {source.id for source in sheet.attempt.reply.sources}
-        decision = integrity(sheet.cited, sources, None, required=self._required)
+        cited, sources = await sheet.cited(), {source.id for source in sheet.attempt.reply.sources}
+        decision = integrity(cited, sources, None, required=self._required)
         if self._snapshot and decision.status not in UNMET:
             try:
-                frozen = await self._snapshot.blocks(citation.source_id for citation in sheet.cited)
-                decision = integrity(sheet.cited, sources, frozen, required=self._required)
+                frozen = await self._snapshot.blocks(citation.source_id for citation in cited)
+                decision = integrity(cited, sources, frozen, required=self._required)
             except Refused as refusal:
                 decision = _unavailable(refusal)
         fill(blank, decision)
 
     async def judge_support(self, sheet: Sheet, criterion: Criterion) -> None:
         """One judgment for each claim and block."""
-        evaluator, cited = self._asking.evaluator, sheet.cited
+        evaluator, cited = self._asking.evaluator, await sheet.cited()
         if not cited:
             sheet.exempt(criterion, not_applicable("no_citations", "The answer cites nothing."))
             return

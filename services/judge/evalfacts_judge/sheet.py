@@ -1,5 +1,6 @@
 """One attempt's judgments while they are being made."""
 
+import asyncio
 import hashlib
 from collections.abc import Sequence
 from functools import cached_property
@@ -15,6 +16,9 @@ from evalfacts_judge.citations import Cited, citations_of
 from evalfacts_judge.decision import Decision
 from evalfacts_judge.model.calls import CallLog
 from evalfacts_judge.reuse import Earlier, basis_hash
+
+# Reading the marks of a longer answer could hold up the event loop.
+_LONG_ANSWER_CHARS = 20_000
 
 
 class Evaluator(NamedTuple):
@@ -35,6 +39,7 @@ class Sheet:
         self.log = CallLog(traceparent)
         self.judgments: list[Judgment] = []
         self.calls_saved = 0
+        self._cited: list[Cited] | None = None
 
     def add(self, criterion: Criterion, evaluator: Evaluator, basis: bytes) -> Judgment:
         """A blank judgment in the next place, to be reused or filled in."""
@@ -52,9 +57,12 @@ class Sheet:
     def exempt(self, criterion: Criterion, decision: Decision) -> None:
         fill(self.add(criterion, RUBRIC, basis_hash(decision.cause)), decision)
 
-    @cached_property
-    def cited(self) -> list[Cited]:
-        return citations_of(self.attempt.reply)
+    async def cited(self) -> list[Cited]:
+        if self._cited is None:
+            reply = self.attempt.reply
+            is_long = len(reply.answer) > _LONG_ANSWER_CHARS
+            self._cited = await asyncio.to_thread(citations_of, reply) if is_long else citations_of(reply)
+        return self._cited
 
     @cached_property
     def reply_hash(self) -> str:
