@@ -2,6 +2,7 @@ import os
 import subprocess
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from unittest.mock import AsyncMock
 
 import grpc
 import pytest
@@ -59,7 +60,7 @@ async def test_a_broken_watch_is_resumed(tmp_path):
         yield WatchRunResponse(settled={"run_id": "r1"})
 
     async with aggregator_that(watch_run, tmp_path) as api:
-        await until_settled(api, "r1", seen.append)
+        await until_settled(api, "r1", AsyncMock(side_effect=seen.append))
     assert [progress.judged for progress in seen] == [0, 1]
 
 
@@ -69,4 +70,4 @@ async def test_a_watch_that_stays_broken_ends_with_the_way_to_pick_it_up(tmp_pat
 
     async with aggregator_that(watch_run, tmp_path) as api:
         with pytest.raises(Refused, match="evalfacts resume r1"):
-            await until_settled(api, "r1", print, patience_s=0.1)
+            await until_settled(api, "r1", AsyncMock(), patience_s=0.1)

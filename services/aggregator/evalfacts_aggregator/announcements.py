@@ -46,9 +46,11 @@ async def announce(connection: AsyncConnection, report: Report) -> bool:
             result=report.result,
             labels=run.labels,
         )
-        await connection.execute(enqueue(f"evalfacts.v1.verdict.changed.{run.project}", changed))
+        await connection.execute(enqueue(f"evalfacts.v1.events.verdict_changed.{run.project}", changed))
     if now != settled_as:
-        await connection.execute(enqueue(f"evalfacts.v1.run.settled.{run.project}", run_settled(report)))
+        await connection.execute(
+            enqueue(f"evalfacts.v1.events.run_settled.{run.project}", run_settled(report))
+        )
     told = {"result": report.result, "settled_as": now}
     await connection.execute(
         insert(announcements)

@@ -31,6 +31,7 @@ class AggregatorRpc:
             async for report in reports:
                 progress = pb.Progress(
                     run=report.run,
+                    evaluation=report.evaluation,
                     judged=report.judged,
                     passed=report.passed,
                     failed=report.failed,

@@ -10,7 +10,7 @@ from evalfacts.cli.planning import Selection
 from evalfacts.cli.process import Exit
 from evalfacts.cli.reporting import print_report
 from evalfacts.cli.signals import stop_request
-from evalfacts.cli.watching import poll_run, watch
+from evalfacts.cli.watching import poll_run, take_over_judging, watch
 from evalfacts.cli.words import count
 from evalfacts.errors import Fault, Refused
 from evalfacts.local.session import Session, connect
@@ -25,7 +25,6 @@ from evalfacts.v1.executor_pb2 import (
     Run,
     StartRunRequest,
 )
-from evalfacts.v1.judge_pb2 import GetEvaluationRequest, ResumeEvaluationRequest
 from evalfacts.v1.planner_pb2 import GetPlanRequest, Plan
 
 
@@ -61,7 +60,7 @@ async def resume(run_id: str, replace_unknown: bool, output: Format) -> Exit:
         elif (await api.aggregator.GetReport(GetReportRequest(run_id=run.id))).settled:
             message = f"Run {run.id} is finished. To make new attempts: evalfacts rerun {run.id}"
             raise Refused(message, reason="RUN_SEALED", code="FAILED_PRECONDITION")
-        await _take_over_judging(session, run)
+        await take_over_judging(session, run)
         terminal.say(f"Resuming run {run.id}, with {run.attempts.product:,} of {run.planned:,} attempts made")
         return await _finish(session, run, stop, output)
 
@@ -74,11 +73,7 @@ async def cancel(run_id: str, output: Format) -> None:
         waiting = f"; waiting for {count(run.open_calls, 'open call')}" if run.open_calls else ""
         terminal.say(f"Canceling run {run.id}{waiting}")
         run = await poll_run(api, run, until=lambda run: run.state == RUN_STATE_SEALED)
-        stop = stop_request()
-        # Whoever is judging has the judge's credentials, which this command may lack.
-        if not (await api.judge.GetEvaluation(GetEvaluationRequest(evaluation_id=run.id))).attended:
-            await _take_over_judging(session, run)
-        await _finish(session, run, stop, output)
+        await _finish(session, run, stop_request(), output)
 
 
 async def start(
@@ -99,13 +94,8 @@ async def start(
     return await _finish(session, run, stop, output)
 
 
-async def _take_over_judging(session: Session, run: Run) -> None:
-    request = ResumeEvaluationRequest(request_id=uuid4().hex, run_id=run.id, pool=session.pool)
-    await session.api.judge.ResumeEvaluation(request)
-
-
 async def _finish(session: Session, run: Run, stop: asyncio.Event, output: Format) -> Exit:
-    await watch(session.api, run, stop)
+    await watch(session, run, stop)
     if output is Format.TEXT and terminal.stderr.is_terminal:
         terminal.say("")
     return await print_report(session.api, run.id, "", output, leaving=stop.is_set())

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from uuid import uuid4
 
 from evalfacts.cli import terminal
@@ -10,8 +10,10 @@ from evalfacts.cli.progress import showing_progress
 from evalfacts.cli.words import count
 from evalfacts.client.api import Api
 from evalfacts.errors import Refused
+from evalfacts.local.session import Session
 from evalfacts.v1.aggregator_pb2 import Progress, WatchRunRequest
-from evalfacts.v1.executor_pb2 import GetRunRequest, PauseRunRequest, Run
+from evalfacts.v1.executor_pb2 import RUN_STATE_RUNNING, GetRunRequest, PauseRunRequest, ResumeRunRequest, Run
+from evalfacts.v1.judge_pb2 import ResumeEvaluationRequest
 
 # How long a broken watch is tried again: enough for a server to restart.
 RECONNECT_S = 60.0
@@ -21,9 +23,16 @@ _RETRY_S = 0.5
 _POLL_S = 0.1
 
 
-async def watch(api: Api, run: Run, stop: asyncio.Event) -> None:
+async def watch(session: Session, run: Run, stop: asyncio.Event) -> None:
+    api = session.api
     with showing_progress(run) as show:
-        settling = asyncio.create_task(until_settled(api, run.id, show))
+
+        async def follow(progress: Progress) -> None:
+            show(progress)
+            if session.pool and not stop.is_set():
+                await _adopt_if_abandoned(session, progress)
+
+        settling = asyncio.create_task(until_settled(api, run.id, follow))
         stopping = asyncio.create_task(_pause_when_asked(api, run, stop))
         try:
             done, _ = await asyncio.wait([settling, stopping], return_when=asyncio.FIRST_COMPLETED)
@@ -35,7 +44,7 @@ async def watch(api: Api, run: Run, stop: asyncio.Event) -> None:
 
 
 async def until_settled(
-    api: Api, run_id: str, show: Callable[[Progress], None], patience_s: float = RECONNECT_S
+    api: Api, run_id: str, follow: Callable[[Progress], Awaitable[None]], patience_s: float = RECONNECT_S
 ) -> None:
     give_up_at = None
     while True:
@@ -44,7 +53,7 @@ async def until_settled(
                 if update.HasField("settled"):
                     return
                 give_up_at = None
-                show(update.progress)
+                await follow(update.progress)
             cause = "The aggregator ended the stream."
         except Refused as refusal:
             if refusal.code != "UNAVAILABLE":
@@ -57,6 +66,25 @@ async def until_settled(
             message = f"{cause}\nThe run may still be going. To pick it up: evalfacts resume {run_id}"
             raise Refused(message, reason="WATCH_LOST", code="UNAVAILABLE")
         await asyncio.sleep(_RETRY_S)
+
+
+async def take_over_judging(session: Session, run: Run) -> None:
+    request = ResumeEvaluationRequest(request_id=uuid4().hex, run_id=run.id, pool=session.pool)
+    await session.api.judge.ResumeEvaluation(request)
+
+
+async def _adopt_if_abandoned(session: Session, progress: Progress) -> None:
+    """Another local command may have had the run's work, and ended. Then nobody else would finish it."""
+    run, evaluation = progress.run, progress.evaluation
+    if run.state == RUN_STATE_RUNNING and not run.cause and not run.attended and run.pool != session.pool:
+        request = ResumeRunRequest(request_id=uuid4().hex, run_id=run.id, pool=session.pool)
+        await session.api.executor.ResumeRun(request)
+    if (
+        evaluation.attempts_done < run.last_sequence
+        and not evaluation.attended
+        and evaluation.pool != session.pool
+    ):
+        await take_over_judging(session, run)
 
 
 async def _pause_when_asked(api: Api, run: Run, stop: asyncio.Event) -> None:

@@ -17,9 +17,7 @@ from evalfacts.runtime.tasks import persist
 log = logging.getLogger(__name__)
 
 _HOUR = 3600
-_PUBLIC = StreamConfig(
-    name="EVALFACTS", subjects=["evalfacts.v1.run.>", "evalfacts.v1.verdict.>"], max_age=7 * 24 * _HOUR
-)
+_PUBLIC = StreamConfig(name="EVALFACTS", subjects=["evalfacts.v1.events.>"], max_age=7 * 24 * _HOUR)
 _INTERNAL = StreamConfig(name="EVALFACTS_ADVANCED", subjects=["evalfacts.v1.advanced.>"], max_age=_HOUR)
 
 Handler = Callable[[Msg], Awaitable[None]]

@@ -200,6 +200,7 @@ class Progress(_message.Message):
     FAILED_FIELD_NUMBER: _builtins.int
     RED_LINE_HITS_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
+    EVALUATION_FIELD_NUMBER: _builtins.int
     judged: _builtins.int
     """Product attempts that are judged and in the report."""
     passed: _builtins.int
@@ -214,6 +215,10 @@ class Progress(_message.Message):
     def run(self) -> _executor_pb2.Run:
         """The run."""
 
+    @_builtins.property
+    def evaluation(self) -> _judge_pb2.Evaluation:
+        """The evaluation."""
+
     def __init__(
         self,
         *,
@@ -223,10 +228,11 @@ class Progress(_message.Message):
         failed: _builtins.int = ...,
         red_line_hits: _builtins.int = ...,
         result: _results_pb2.Result.ValueType = ...,
+        evaluation: _judge_pb2.Evaluation | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["evaluation", b"evaluation", "run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "judged", b"judged", "passed", b"passed", "red_line_hits", b"red_line_hits", "result", b"result", "run", b"run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evaluation", b"evaluation", "failed", b"failed", "judged", b"judged", "passed", b"passed", "red_line_hits", b"red_line_hits", "result", b"result", "run", b"run"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -24,7 +24,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class RunSettled(_message.Message):
-    """On `evalfacts.v1.run.settled.<project>`: the run is paused or sealed, and judged to the end."""
+    """On `evalfacts.v1.events.run_settled.<project>`: the run is paused or sealed, and judged to the end."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -92,7 +92,7 @@ Global___RunSettled: _TypeAlias = RunSettled  # noqa: Y015
 
 @_typing.final
 class VerdictChanged(_message.Message):
-    """On `evalfacts.v1.verdict.changed.<project>`: a run's verdict is not what it was. A new run is pending."""
+    """On `evalfacts.v1.events.verdict_changed.<project>`: a run's verdict is not what it was. A new run is pending."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
