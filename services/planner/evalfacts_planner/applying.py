@@ -1,19 +1,23 @@
-"""ApplySuite: a checked suite becomes revisions."""
+"""ApplySuite: a checked suite becomes revisions, or drafts."""
 
+import shlex
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from evalfacts.errors import invalid
+from evalfacts.errors import Refused, invalid
 from evalfacts.runtime.caller import Caller
 from evalfacts.runtime.database import Database
 from evalfacts.runtime.requests import once
 from evalfacts.v1.planner_pb2 import ApplySuiteRequest, ApplySuiteResponse
 from evalfacts_planner.collection_store import store_collection
+from evalfacts_planner.draft_store import drop_published, save_drafts
 from evalfacts_planner.identity import Candidate
 from evalfacts_planner.intake import Intake
+from evalfacts_planner.project_store import read_settings
 from evalfacts_planner.revision_store import Credit, Shelf
 from evalfacts_planner.tables import recorded_rows, snapshot_blocks, suite_cases
 
@@ -33,23 +37,50 @@ async def apply_suite(
                 raise invalid("suite", "only the first message may have the suite")
             await intake.add(message)
         suite = await intake.close()
+        # The suite's hash covers the rest of the stream, however that was cut into messages.
+        request = ApplySuiteRequest(
+            request_id=first.request_id, note=first.note, origin=first.origin, draft_only=first.draft_only
+        )
+        work = partial(_store, caller, request, intake, suite)
+        response = await once(db, caller, request, ApplySuiteResponse, work, rest=suite.hash.encode())
+    if response.drafts and not first.draft_only:
+        name = shlex.quote(suite.name)
+        raise Refused(
+            f"This project requires a second reviewer, so the changes were saved as drafts."
+            f" Someone else can read them with `evalfacts catalog diff {name}`"
+            f" and publish them with `evalfacts catalog publish {name}`.",
+            reason="REVIEW_REQUIRED",
+            code="FAILED_PRECONDITION",
+        )
+    return response
 
-        async def work(connection: AsyncConnection) -> ApplySuiteResponse:
-            shelf = await Shelf.locked(connection, caller.project, suite.name)
-            [(number, current, last_number)] = await shelf.standing([suite])
-            response = ApplySuiteResponse(
-                suite_revision_id=suite.revision_id, suite_revision_number=number or (last_number or 0) + 1
-            )
-            if current != suite.revision_id:
-                await _store_lists(shelf, intake)
-                credit = Credit(caller.actor, first.note)
-                async for batch in _candidates(intake, suite):
-                    response.new_revisions += await shelf.publish(batch, [credit] * len(batch), caller.actor)
-            return response
 
-        # The suite's hash covers the whole stream, however it was cut into messages.
-        request = ApplySuiteRequest(request_id=first.request_id, note=first.note)
-        return await once(db, caller, request, ApplySuiteResponse, work, rest=suite.hash.encode())
+async def _store(
+    caller: Caller, request: ApplySuiteRequest, intake: Intake, suite: Candidate, connection: AsyncConnection
+) -> ApplySuiteResponse:
+    shelf = await Shelf.locked(connection, caller.project, suite.name)
+    [(number, current, last_number)] = await shelf.standing([suite])
+    response = ApplySuiteResponse(
+        suite_revision_id=suite.revision_id, suite_revision_number=number or (last_number or 0) + 1
+    )
+    if current == suite.revision_id:
+        return response
+    needs_review = (await read_settings(connection, caller.project)).second_reviewer_required
+    if needs_review and number and not request.draft_only:
+        # What was reviewed once can be run again, but making it the current revision takes a review.
+        return response
+
+    await _store_lists(shelf, intake)
+    credit = Credit(caller.actor, request.note, request.origin)
+    if needs_review or request.draft_only:
+        response.Clear()
+        async for batch in _candidates(intake, suite):
+            response.drafts += await save_drafts(shelf, batch, [credit] * len(batch))
+    else:
+        async for batch in _candidates(intake, suite):
+            response.new_revisions += await shelf.publish(batch, [credit] * len(batch), caller.actor)
+        await drop_published(shelf)
+    return response
 
 
 async def _candidates(intake: Intake, suite: Candidate) -> AsyncIterator[list[Candidate]]:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, func, literal, literal_column, select, true
+from sqlalchemy import ColumnElement, func, literal, select, true
 
 from evalfacts.runtime.database import Database
 from evalfacts.v1.planner_pb2 import CatalogItem
@@ -12,7 +12,7 @@ from evalfacts_planner.collection_store import collection_of, scan
 from evalfacts_planner.demands import Rubric
 from evalfacts_planner.recorded import case_of
 from evalfacts_planner.revision_store import retired_because
-from evalfacts_planner.tables import recorded_rows, revisions, suite_cases
+from evalfacts_planner.tables import IN_ORDER, entries, recorded_rows, revisions, suite_cases
 
 
 class SourceCase(NamedTuple):
@@ -24,6 +24,21 @@ class SourceCase(NamedTuple):
 
 def cases_of(db: Database, project: str, item: CatalogItem) -> AsyncIterator[SourceCase]:
     return _given(db, project, item) if item.cases_hash else _defined(db, project, item.suite)
+
+
+async def published(
+    db: Database, project: str, suite: str, kind: str
+) -> AsyncIterator[tuple[str, CatalogItem]]:
+    """The id and content of each current revision that is not retired, by name."""
+    revision = select(revisions.c.body).where(revisions.c.id == entries.c.revision_id).limit(1).lateral()
+    query = (
+        select(entries.c.revision_id, revision.c.body)
+        .filter_by(project=project, suite=suite, kind=kind)
+        .join_from(entries, revision, true())
+        .where(retired_because(entries.c.revision_id).is_(None))
+    )
+    async for row in scan(db, query, entries.c.name, func.length(revision.c.body)):
+        yield row.revision_id, CatalogItem.FromString(row.body)
 
 
 def _row_count(project: str, suite: Suite, case_id: ColumnElement[str]) -> ColumnElement[int]:
@@ -61,8 +76,8 @@ async def _defined(db: Database, project: str, suite: Suite) -> AsyncIterator[So
         stored.body, stored.case_id, _row_count(project, suite, stored.case_id).label("rows")
     ).where(
         stored.collection == collection_of(project, recorded_rows, suite.agent.recorded.recording_hash),
-        # Written out, so that the index of first rows can be used.
-        stored.slot == literal_column("0"),
+        stored.slot == 0,
+        IN_ORDER,
     )
     async for row in scan(db, query, stored.position, func.length(stored.body)):
         yield SourceCase(case_of(RecordedRow.FromString(row.body), row.case_id, fields), rows=row.rows)

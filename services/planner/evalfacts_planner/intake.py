@@ -13,7 +13,7 @@ from evalfacts.v1.planner_pb2 import ApplySuiteRequest, CatalogItem
 from evalfacts.v1.suite_pb2 import Case, Suite
 from evalfacts_planner.case_checks import CaseChecks, case_faults
 from evalfacts_planner.faults import Faults, note_faults, quoted, size_faults
-from evalfacts_planner.identity import Candidate, block_key, candidate, input_id
+from evalfacts_planner.identity import Candidate, block_key, candidate, input_id, normalise_case
 from evalfacts_planner.recording import Recording
 from evalfacts_planner.spool import Spool, paced
 from evalfacts_planner.suite_checks import suite_faults
@@ -29,7 +29,9 @@ class Intake:
         self.suite = suite = Suite()
         suite.CopyFrom(first.suite)
         self._faults = Faults()
-        self._faults.extend([*suite_faults(suite), *note_faults("note", first.note)])
+        self._faults.extend(
+            [*suite_faults(suite), *note_faults("note", first.note), *note_faults("origin", first.origin)]
+        )
         if len(suite.criteria) > limits.CRITERIA:
             self._faults.refuse(_REFUSED)
         self._checks = CaseChecks(suite)
@@ -55,21 +57,16 @@ class Intake:
             self._faults.extend(self._add_block(block))
 
     def _add_case(self, case: Case) -> Iterator[Fault]:
-        place, is_recorded = f"cases[{len(self.cases)}]", self.suite.agent.HasField("recorded")
+        place = f"cases[{len(self.cases)}]"
         if len(self.cases) == limits.CASES:
             raise invalid("cases", f"there are more than {limits.CASES:,}, which is the limit")
-        if is_recorded or not case.id:
-            derived = input_id(input_messages(case))
-            if not case.id:
-                self._repeats[derived] += 1
-                case.id = derived if self._repeats[derived] == 1 else f"{derived}-{self._repeats[derived]}"
-            if is_recorded:
-                self._by_input[derived] = "" if derived in self._by_input else case.id
+        normalise_case(case, self._repeats)
+        if self.suite.agent.HasField("recorded"):
+            key = input_id(input_messages(case))
+            self._by_input[key] = "" if key in self._by_input else case.id
         if case.id in self._declared_n:
             yield Fault(f"{place}.id", f"{quoted(case.id)} is a duplicate: an earlier case has this id")
         self._declared_n[case.id] = case.n
-        for criterion in case.criteria:
-            criterion.ClearField("revision_id")
         yield from case_faults(place, case)
         yield from self._checks.faults(place, case)
         stored = candidate(self._project, self.suite.name, CatalogItem(case=case))
@@ -87,7 +84,7 @@ class Intake:
             yield Fault(f"{place}.id", f"{quoted(block.id)} is a duplicate: an earlier block has this id")
         self._block_keys.add(key)
         body = block.SerializeToString(deterministic=True)
-        self.blocks.append((key, body))
+        self.blocks.append((key, len(self.blocks), body))
         self._blocks_hash.update(len(body).to_bytes(4) + body)
 
     async def close(self) -> Candidate:

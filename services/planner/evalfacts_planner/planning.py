@@ -14,17 +14,18 @@ from evalfacts.runtime.caller import Caller
 from evalfacts.runtime.database import Database, array
 from evalfacts.runtime.requests import once
 from evalfacts.runtime.service import Runtime
-from evalfacts.v1.planner_pb2 import CatalogItem, CreatePlanRequest, Plan, PlanContent
+from evalfacts.v1.planner_pb2 import CreatePlanRequest, Plan, PlanContent
 from evalfacts.v1.suite_pb2 import PreflightCheck, Suite
 from evalfacts_planner import plan_store
 from evalfacts_planner.case_sources import SourceCase, cases_of
+from evalfacts_planner.catalog_store import revision_by_id
 from evalfacts_planner.counts import Counts
 from evalfacts_planner.defaults import resolve_criterion, resolved
 from evalfacts_planner.demands import Rubric
+from evalfacts_planner.exploring import checked, exploratory_suite, published_cases
 from evalfacts_planner.faults import Faults, quoted
 from evalfacts_planner.rejudging import keep_execution, matched
 from evalfacts_planner.remote_checks import DistinctChecks, check_remotely
-from evalfacts_planner.revision_store import revision_row
 from evalfacts_planner.selection import Placed, retired, selected
 from evalfacts_planner.spool import Spool
 from evalfacts_planner.suite_checks import count_faults
@@ -57,19 +58,28 @@ async def _draw_up(
     db, content, faults = runtime.db, PlanContent(), Faults()
     faults.extend(count_faults("", request))
     faults.refuse(_REFUSED)
-    declared, sources = await _suite_revision(db, project, request.suite_revision_id, content, faults)
+    if request.HasField("exploratory"):
+        if request.suite_revision_id:
+            raise invalid("exploratory", "give this or `suite_revision_id`, not both")
+        declared = await exploratory_suite(db, project, request.exploratory)
+        sources = published_cases(db, project, declared.name)
+    else:
+        declared, sources = await _suite_revision(db, project, request.suite_revision_id, content, faults)
     content.suite.CopyFrom(resolved(declared, Counts(request.n, request.k)))
 
     if base_id := request.rejudge_of_plan_id:
         if request.n or request.k or request.case_ids or request.tags:
             raise invalid("rejudge_of_plan_id", "a rejudge cannot choose cases, N or K")
         base = (await plan_store.get_plan(db, project, base_id)).content
+        content.rejudge_of_plan_id = base_id
         keep_execution(content.suite, base.suite)
         override = Counts(base.n_override, base.k_override)
         content.MergeFrom(PlanContent(n_override=override.n or None, k_override=override.k or None))
         chosen = matched(sources, declared, plan_store.all_cases(db, project, base_id), override, faults)
     else:
         chosen = selected(sources, declared, request, content, faults)
+    if request.HasField("exploratory"):
+        chosen = checked(chosen, declared, content.suite, faults)
 
     for index, criterion in enumerate(declared.criteria):
         checks.add(f"criteria[{index}]", "", criterion)
@@ -103,13 +113,14 @@ async def _suite_revision(
 ) -> tuple[Suite, AsyncIterator[SourceCase]]:
     if not revision_id:
         raise invalid("suite_revision_id", "is missing")
-    row = await revision_row(db, project, revision_id)
-    if row.kind != "suite":
-        raise invalid("suite_revision_id", f"is a revision of a {row.kind}, not of a suite")
-    content.suite_revision_id, content.suite_revision_number = row.id, row.number
-    item = CatalogItem.FromString(row.body)
-    if row.retired_because is not None:
-        faults.add("suite_revision_id", retired(f"revision {row.number} of the suite", row.retired_because))
+    revision = await revision_by_id(db, project, revision_id)
+    item = revision.item
+    if not item.HasField("suite"):
+        raise invalid("suite_revision_id", f"is a revision of a {item.WhichOneof('kind')}, not of a suite")
+    content.suite_revision_id, content.suite_revision_number = revision.id, revision.number
+    if revision.HasField("retirement"):
+        name = f"revision {revision.number} of the suite"
+        faults.add("suite_revision_id", retired(name, revision.retirement.reason))
     ids = [criterion.revision_id for criterion in item.suite.criteria]
     query = select(retirements).where(retirements.c.revision_id == any_(array("ids", Text)))
     for retirement in await db.rows(query, {"ids": ids}):

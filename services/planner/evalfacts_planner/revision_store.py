@@ -1,4 +1,4 @@
-"""Publishing and reading revisions."""
+"""Publishing revisions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, ScalarSelect, Text, bindparam, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from evalfacts.errors import not_found
-from evalfacts.runtime.database import AnyRow, Database, array, bulk_insert, columns
+from evalfacts.runtime.database import AnyRow, array, bulk_insert, columns
 from evalfacts_planner.identity import Candidate, digest
 from evalfacts_planner.tables import entries, retirements, revisions
 
@@ -22,14 +21,6 @@ class Credit(NamedTuple):
 def retired_because(revision_id: ColumnElement[str]) -> ScalarSelect[str]:
     """NULL unless it is retired."""
     return select(retirements.c.reason).where(retirements.c.revision_id == revision_id).scalar_subquery()
-
-
-async def revision_row(db: Database, project: str, revision_id: str) -> AnyRow:
-    query = select(revisions, retired_because(revisions.c.id).label("retired_because"))
-    row = await db.row(query.where(revisions.c.id == revision_id))
-    if row is None or row.project != project:
-        raise not_found("revision", revision_id)
-    return row
 
 
 # Lookups for many keys are subqueries, not joins: a table that was just filled has no statistics,

@@ -1,13 +1,24 @@
 """The Planner's RPCs."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+from google.protobuf.message import Message
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from evalfacts.runtime.caller import Caller
+from evalfacts.runtime.requests import Response, once
 from evalfacts.runtime.service import Runtime
 from evalfacts.v1 import planner_pb2 as pb
-from evalfacts_planner import plan_store
+from evalfacts_planner import catalog_store, draft_store, plan_store
 from evalfacts_planner.applying import apply_suite
+from evalfacts_planner.drafting import save_draft
 from evalfacts_planner.planning import create_plan
+from evalfacts_planner.project_store import read_settings, update_settings
+from evalfacts_planner.review import publish_draft
+
+Request = TypeVar("Request", bound=Message)
 
 
 class PlannerRpc:
@@ -45,3 +56,57 @@ class PlannerRpc:
     ) -> pb.BatchGetSnapshotBlocksResponse:
         blocks = await plan_store.get_blocks(self._db, caller.project, request)
         return pb.BatchGetSnapshotBlocksResponse(blocks=blocks)
+
+    async def SaveDraft(self, request: pb.SaveDraftRequest, caller: Caller) -> pb.SaveDraftResponse:
+        return await save_draft(self._db, request, caller)
+
+    async def PublishDraft(self, request: pb.PublishDraftRequest, caller: Caller) -> pb.PublishDraftResponse:
+        return await self._once(publish_draft, request, caller, pb.PublishDraftResponse)
+
+    async def DiscardDraft(self, request: pb.DiscardDraftRequest, caller: Caller) -> pb.DiscardDraftResponse:
+        return await self._once(draft_store.discard, request, caller, pb.DiscardDraftResponse)
+
+    async def GetDraft(self, request: pb.GetDraftRequest, caller: Caller) -> pb.Draft:
+        return await draft_store.get_draft(self._db, caller.project, request.key)
+
+    async def ListDrafts(self, request: pb.ListDraftsRequest, caller: Caller) -> pb.ListDraftsResponse:
+        return await draft_store.list_drafts(self._db, caller.project, request)
+
+    async def RetireRevision(self, request: pb.RetireRevisionRequest, caller: Caller) -> pb.Revision:
+        return await self._once(catalog_store.retire, request, caller, pb.Revision)
+
+    async def GetRevision(self, request: pb.GetRevisionRequest, caller: Caller) -> pb.Revision:
+        return await catalog_store.get_revision(self._db, caller.project, request)
+
+    async def ListRevisions(
+        self, request: pb.ListRevisionsRequest, caller: Caller
+    ) -> pb.ListRevisionsResponse:
+        return await catalog_store.list_revisions(self._db, caller.project, request)
+
+    async def ListSuites(self, request: pb.ListSuitesRequest, caller: Caller) -> pb.ListSuitesResponse:
+        return await catalog_store.list_suites(self._db, caller.project, request)
+
+    async def ListSuiteContents(
+        self, request: pb.ListSuiteContentsRequest, caller: Caller
+    ) -> pb.ListSuiteContentsResponse:
+        return await catalog_store.list_contents(self._db, caller.project, request)
+
+    async def GetProjectSettings(
+        self, request: pb.GetProjectSettingsRequest, caller: Caller
+    ) -> pb.ProjectSettings:
+        async with self._db.transaction() as connection:
+            return await read_settings(connection, caller.project)
+
+    async def UpdateProjectSettings(
+        self, request: pb.UpdateProjectSettingsRequest, caller: Caller
+    ) -> pb.ProjectSettings:
+        return await self._once(update_settings, request, caller, pb.ProjectSettings)
+
+    async def _once(
+        self,
+        work: Callable[[Request, Caller, AsyncConnection], Awaitable[Response]],
+        request: Request,
+        caller: Caller,
+        response_type: type[Response],
+    ) -> Response:
+        return await once(self._db, caller, request, response_type, partial(work, request, caller))

@@ -20,6 +20,15 @@ from evalfacts.runtime.tables import MUTABLE, timestamp
 metadata = MetaData()
 
 
+# True of every row. Only a query that says so can use an index that has it, so a lookup by primary key
+# planned while the table was tiny can never end up reading a whole collection through that index.
+IN_ORDER = text("position >= 0")
+
+
+def _in_order(name: str) -> Index:
+    return Index(name, "collection", "position", postgresql_where=IN_ORDER)
+
+
 def _entry_key() -> list[Column[str]]:
     return [Column(name, Text, primary_key=True) for name in ("project", "suite", "kind", "name")]
 
@@ -107,7 +116,7 @@ recorded_rows = Table(
     Column("slot", Integer, primary_key=True),
     Column("position", Integer, nullable=False),
     Column("body", LargeBinary, nullable=False),
-    Index("first_rows_in_order", "collection", "position", postgresql_where=text("slot = 0")),
+    _in_order("recorded_rows_in_order"),
 )
 
 snapshot_blocks = Table(
@@ -116,7 +125,9 @@ snapshot_blocks = Table(
     Column("collection", BigInteger, primary_key=True),
     # A hash, since an answer can cite any text at all.
     Column("id_hash", LargeBinary, primary_key=True),
+    Column("position", Integer, nullable=False),
     Column("body", LargeBinary, nullable=False),
+    _in_order("snapshot_blocks_in_order"),
 )
 
 # Plans share a collection only if they have the same recording, so it can be erased with that recording.

@@ -10,6 +10,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -20,6 +21,26 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _ItemKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ItemKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ItemKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ITEM_KIND_UNSPECIFIED: _ItemKind.ValueType  # 0
+    ITEM_KIND_CASE: _ItemKind.ValueType  # 1
+    ITEM_KIND_CRITERION: _ItemKind.ValueType  # 2
+    ITEM_KIND_SUITE: _ItemKind.ValueType  # 3
+
+class ItemKind(_ItemKind, metaclass=_ItemKindEnumTypeWrapper):
+    """What the catalog keeps."""
+
+ITEM_KIND_UNSPECIFIED: ItemKind.ValueType  # 0
+ITEM_KIND_CASE: ItemKind.ValueType  # 1
+ITEM_KIND_CRITERION: ItemKind.ValueType  # 2
+ITEM_KIND_SUITE: ItemKind.ValueType  # 3
+Global___ItemKind: _TypeAlias = ItemKind  # noqa: Y015
 
 @_typing.final
 class ApplySuiteRequest(_message.Message):
@@ -33,10 +54,16 @@ class ApplySuiteRequest(_message.Message):
     CASES_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
     BLOCKS_FIELD_NUMBER: _builtins.int
+    DRAFT_ONLY_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Makes the call safe to repeat."""
     note: _builtins.str
     """Why it changed."""
+    draft_only: _builtins.bool
+    """In the first message: saves the changes as drafts and publishes nothing."""
+    origin: _builtins.str
+    """In the first message: where the changes came from."""
     @_builtins.property
     def suite(self) -> _suite_pb2.Suite:
         """The suite."""
@@ -62,10 +89,12 @@ class ApplySuiteRequest(_message.Message):
         cases: _abc.Iterable[_suite_pb2.Case] | None = ...,
         rows: _abc.Iterable[_suite_pb2.RecordedRow] | None = ...,
         blocks: _abc.Iterable[_agent_pb2.Source] | None = ...,
+        draft_only: _builtins.bool = ...,
+        origin: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["suite", b"suite"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blocks", b"blocks", "cases", b"cases", "note", b"note", "request_id", b"request_id", "rows", b"rows", "suite", b"suite"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blocks", b"blocks", "cases", b"cases", "draft_only", b"draft_only", "note", b"note", "origin", b"origin", "request_id", b"request_id", "rows", b"rows", "suite", b"suite"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -78,22 +107,26 @@ class ApplySuiteResponse(_message.Message):
     SUITE_REVISION_ID_FIELD_NUMBER: _builtins.int
     SUITE_REVISION_NUMBER_FIELD_NUMBER: _builtins.int
     NEW_REVISIONS_FIELD_NUMBER: _builtins.int
+    DRAFTS_FIELD_NUMBER: _builtins.int
     suite_revision_id: _builtins.str
     """The suite revision to plan from."""
     suite_revision_number: _builtins.int
     """Its number within the suite's history."""
     new_revisions: _builtins.int
     """How many revisions of cases, criteria and the suite were made."""
+    drafts: _builtins.int
+    """With `draft_only`, how many drafts await review. If any do, there is no revision to plan from yet."""
     def __init__(
         self,
         *,
         suite_revision_id: _builtins.str = ...,
         suite_revision_number: _builtins.int = ...,
         new_revisions: _builtins.int = ...,
+        drafts: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["new_revisions", b"new_revisions", "suite_revision_id", b"suite_revision_id", "suite_revision_number", b"suite_revision_number"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["drafts", b"drafts", "new_revisions", b"new_revisions", "suite_revision_id", b"suite_revision_id", "suite_revision_number", b"suite_revision_number"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -265,6 +298,7 @@ class CreatePlanRequest(_message.Message):
     CASE_IDS_FIELD_NUMBER: _builtins.int
     TAGS_FIELD_NUMBER: _builtins.int
     REJUDGE_OF_PLAN_ID_FIELD_NUMBER: _builtins.int
+    EXPLORATORY_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Makes the call safe to repeat."""
     suite_revision_id: _builtins.str
@@ -285,6 +319,12 @@ class CreatePlanRequest(_message.Message):
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Only the cases with one of these tags."""
 
+    @_builtins.property
+    def exploratory(self) -> _suite_pb2.Suite:
+        """In place of `suite_revision_id`: makes an exploratory plan of the cases and criteria that are published under
+        this suite's name and not retired. It gives the agent, the judge and the other settings, and has no criteria.
+        """
+
     def __init__(
         self,
         *,
@@ -295,10 +335,11 @@ class CreatePlanRequest(_message.Message):
         case_ids: _abc.Iterable[_builtins.str] | None = ...,
         tags: _abc.Iterable[_builtins.str] | None = ...,
         rejudge_of_plan_id: _builtins.str = ...,
+        exploratory: _suite_pb2.Suite | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_n", b"_n", "k", b"k", "n", b"n"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_n", b"_n", "exploratory", b"exploratory", "k", b"k", "n", b"n"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_n", b"_n", "case_ids", b"case_ids", "k", b"k", "n", b"n", "rejudge_of_plan_id", b"rejudge_of_plan_id", "request_id", b"request_id", "suite_revision_id", b"suite_revision_id", "tags", b"tags"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_n", b"_n", "case_ids", b"case_ids", "exploratory", b"exploratory", "k", b"k", "n", b"n", "rejudge_of_plan_id", b"rejudge_of_plan_id", "request_id", b"request_id", "suite_revision_id", b"suite_revision_id", "tags", b"tags"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__k: _TypeAlias = _typing.Literal["k"]  # noqa: Y015
     _WhichOneofArgType__k: _TypeAlias = _typing.Literal["_k", b"_k"]  # noqa: Y015
@@ -610,3 +651,866 @@ class CatalogItem(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___CatalogItem: _TypeAlias = CatalogItem  # noqa: Y015
+
+@_typing.final
+class ItemKey(_message.Message):
+    """Names a case, a criterion or a suite. As a filter, an empty field matches all."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUITE_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    suite: _builtins.str
+    """The suite's name. The ids of cases and criteria are scoped to it."""
+    kind: Global___ItemKind.ValueType
+    """Which of the three it is."""
+    name: _builtins.str
+    """The id of the case or criterion. For a suite it is the suite's name, and may be left out."""
+    def __init__(
+        self,
+        *,
+        suite: _builtins.str = ...,
+        kind: Global___ItemKind.ValueType = ...,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "name", b"name", "suite", b"suite"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ItemKey: _TypeAlias = ItemKey  # noqa: Y015
+
+@_typing.final
+class Draft(_message.Message):
+    """A proposed change. It can be edited at will, and is no fact."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    ITEM_FIELD_NUMBER: _builtins.int
+    HASH_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
+    UPDATE_TIME_FIELD_NUMBER: _builtins.int
+    CURRENT_REVISION_ID_FIELD_NUMBER: _builtins.int
+    hash: _builtins.str
+    """The content hash that its revision would have."""
+    author: _builtins.str
+    """Who last changed its content."""
+    note: _builtins.str
+    """Why it changed."""
+    origin: _builtins.str
+    """Where it came from, such as the attempt that showed the problem."""
+    current_revision_id: _builtins.str
+    """The revision that it would supersede, if there is one."""
+    @_builtins.property
+    def key(self) -> Global___ItemKey:
+        """What it is a draft of."""
+
+    @_builtins.property
+    def item(self) -> Global___CatalogItem:
+        """The proposed content."""
+
+    @_builtins.property
+    def update_time(self) -> _timestamp_pb2.Timestamp:
+        """When it was last saved."""
+
+    def __init__(
+        self,
+        *,
+        key: Global___ItemKey | None = ...,
+        item: Global___CatalogItem | None = ...,
+        hash: _builtins.str = ...,
+        author: _builtins.str = ...,
+        note: _builtins.str = ...,
+        origin: _builtins.str = ...,
+        update_time: _timestamp_pb2.Timestamp | None = ...,
+        current_revision_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item", "key", b"key", "update_time", b"update_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "current_revision_id", b"current_revision_id", "hash", b"hash", "item", b"item", "key", b"key", "note", b"note", "origin", b"origin", "update_time", b"update_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Draft: _TypeAlias = Draft  # noqa: Y015
+
+@_typing.final
+class Revision(_message.Message):
+    """A published case, criterion or suite. It is never changed or deleted."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    HASH_FIELD_NUMBER: _builtins.int
+    ITEM_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    CURRENT_FIELD_NUMBER: _builtins.int
+    RETIREMENT_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """Follows from the project, the suite's name and the content."""
+    number: _builtins.int
+    """From 1, in the order of first publication."""
+    hash: _builtins.str
+    """SHA-256 of `item` as canonical JSON (RFC 8785), without the name of a recorded agent's file."""
+    author: _builtins.str
+    """Who drafted it."""
+    reviewer: _builtins.str
+    """Who published it."""
+    note: _builtins.str
+    """Why it changed."""
+    origin: _builtins.str
+    """Where it came from."""
+    current: _builtins.bool
+    """Whether it is the one in use. Publishing an older revision's content again makes that one current."""
+    @_builtins.property
+    def key(self) -> Global___ItemKey:
+        """What it is a revision of."""
+
+    @_builtins.property
+    def item(self) -> Global___CatalogItem:
+        """The content."""
+
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp:
+        """When it was published."""
+
+    @_builtins.property
+    def retirement(self) -> Global___Retirement:
+        """Set once it is retired."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        key: Global___ItemKey | None = ...,
+        number: _builtins.int = ...,
+        hash: _builtins.str = ...,
+        item: Global___CatalogItem | None = ...,
+        author: _builtins.str = ...,
+        reviewer: _builtins.str = ...,
+        note: _builtins.str = ...,
+        origin: _builtins.str = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+        current: _builtins.bool = ...,
+        retirement: Global___Retirement | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "item", b"item", "key", b"key", "retirement", b"retirement"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "create_time", b"create_time", "current", b"current", "hash", b"hash", "id", b"id", "item", b"item", "key", b"key", "note", b"note", "number", b"number", "origin", b"origin", "retirement", b"retirement", "reviewer", b"reviewer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Revision: _TypeAlias = Revision  # noqa: Y015
+
+@_typing.final
+class Retirement(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTOR_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    actor: _builtins.str
+    """Who retired the revision."""
+    reason: _builtins.str
+    """Why."""
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp:
+        """When."""
+
+    def __init__(
+        self,
+        *,
+        actor: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "create_time", b"create_time", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Retirement: _TypeAlias = Retirement  # noqa: Y015
+
+@_typing.final
+class SaveDraftRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class CaseOriginsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    SUITE_FIELD_NUMBER: _builtins.int
+    CASES_FIELD_NUMBER: _builtins.int
+    CRITERIA_FIELD_NUMBER: _builtins.int
+    DEFINITION_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
+    CASE_ORIGINS_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """Makes the call safe to repeat."""
+    suite: _builtins.str
+    """The name of the suite that they belong to. It need not have a revision."""
+    note: _builtins.str
+    """Why they changed."""
+    origin: _builtins.str
+    """Where they came from."""
+    @_builtins.property
+    def cases(self) -> _containers.RepeatedCompositeFieldContainer[_suite_pb2.Case]:
+        """Cases to draft."""
+
+    @_builtins.property
+    def criteria(self) -> _containers.RepeatedCompositeFieldContainer[_suite_pb2.Criterion]:
+        """Criteria to draft."""
+
+    @_builtins.property
+    def definition(self) -> _suite_pb2.Suite:
+        """Drafts the suite itself, with its criteria in it and `cases` as all its cases. To draft a suite that is
+        too large for one message, or has rows or blocks, use ApplySuite with `draft_only`.
+        """
+
+    @_builtins.property
+    def case_origins(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """By case id, an origin in place of `origin`. Not with `definition`."""
+
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        suite: _builtins.str = ...,
+        cases: _abc.Iterable[_suite_pb2.Case] | None = ...,
+        criteria: _abc.Iterable[_suite_pb2.Criterion] | None = ...,
+        definition: _suite_pb2.Suite | None = ...,
+        note: _builtins.str = ...,
+        origin: _builtins.str = ...,
+        case_origins: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["definition", b"definition"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case_origins", b"case_origins", "cases", b"cases", "criteria", b"criteria", "definition", b"definition", "note", b"note", "origin", b"origin", "request_id", b"request_id", "suite", b"suite"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SaveDraftRequest: _TypeAlias = SaveDraftRequest  # noqa: Y015
+
+@_typing.final
+class SaveDraftResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DRAFTS_FIELD_NUMBER: _builtins.int
+    drafts: _builtins.int
+    """How many await review. Content that equals its current revision makes no draft."""
+    def __init__(
+        self,
+        *,
+        drafts: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["drafts", b"drafts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SaveDraftResponse: _TypeAlias = SaveDraftResponse  # noqa: Y015
+
+@_typing.final
+class PublishDraftRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    HASH_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """Makes the call safe to repeat."""
+    hash: _builtins.str
+    """For a single draft: the hash that the reviewer read, or its start. A draft with another is refused."""
+    note: _builtins.str
+    """Replaces the drafts' change notes."""
+    @_builtins.property
+    def key(self) -> Global___ItemKey:
+        """The drafts, as a filter that names a suite. A suite's own draft brings the drafts of its cases and criteria."""
+
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        key: Global___ItemKey | None = ...,
+        hash: _builtins.str = ...,
+        note: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hash", b"hash", "key", b"key", "note", b"note", "request_id", b"request_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PublishDraftRequest: _TypeAlias = PublishDraftRequest  # noqa: Y015
+
+@_typing.final
+class PublishDraftResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PUBLISHED_FIELD_NUMBER: _builtins.int
+    NEW_REVISIONS_FIELD_NUMBER: _builtins.int
+    REVISION_ID_FIELD_NUMBER: _builtins.int
+    REVISION_NUMBER_FIELD_NUMBER: _builtins.int
+    published: _builtins.int
+    """How many drafts were published."""
+    new_revisions: _builtins.int
+    """How many of them had content that was never published before."""
+    revision_id: _builtins.str
+    """For a single draft or a suite's own, the revision that it became."""
+    revision_number: _builtins.int
+    """That revision's number."""
+    def __init__(
+        self,
+        *,
+        published: _builtins.int = ...,
+        new_revisions: _builtins.int = ...,
+        revision_id: _builtins.str = ...,
+        revision_number: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["new_revisions", b"new_revisions", "published", b"published", "revision_id", b"revision_id", "revision_number", b"revision_number"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PublishDraftResponse: _TypeAlias = PublishDraftResponse  # noqa: Y015
+
+@_typing.final
+class DiscardDraftRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """Makes the call safe to repeat."""
+    @_builtins.property
+    def key(self) -> Global___ItemKey:
+        """The drafts, as a filter that names a suite."""
+
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        key: Global___ItemKey | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "request_id", b"request_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DiscardDraftRequest: _TypeAlias = DiscardDraftRequest  # noqa: Y015
+
+@_typing.final
+class DiscardDraftResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DISCARDED_FIELD_NUMBER: _builtins.int
+    discarded: _builtins.int
+    """How many drafts were deleted."""
+    def __init__(
+        self,
+        *,
+        discarded: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["discarded", b"discarded"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DiscardDraftResponse: _TypeAlias = DiscardDraftResponse  # noqa: Y015
+
+@_typing.final
+class GetDraftRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def key(self) -> Global___ItemKey:
+        """What it is a draft of."""
+
+    def __init__(
+        self,
+        *,
+        key: Global___ItemKey | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetDraftRequest: _TypeAlias = GetDraftRequest  # noqa: Y015
+
+@_typing.final
+class ListDraftsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    """At most this many; the server may return fewer."""
+    page_token: _builtins.str
+    """From the previous page."""
+    @_builtins.property
+    def key(self) -> Global___ItemKey:
+        """Only the drafts that match."""
+
+    def __init__(
+        self,
+        *,
+        key: Global___ItemKey | None = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListDraftsRequest: _TypeAlias = ListDraftsRequest  # noqa: Y015
+
+@_typing.final
+class ListDraftsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DRAFTS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def drafts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Draft]:
+        """This page."""
+
+    def __init__(
+        self,
+        *,
+        drafts: _abc.Iterable[Global___Draft] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["drafts", b"drafts", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListDraftsResponse: _TypeAlias = ListDraftsResponse  # noqa: Y015
+
+@_typing.final
+class RetireRevisionRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    REVISION_ID_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """Makes the call safe to repeat."""
+    revision_id: _builtins.str
+    """The revision."""
+    reason: _builtins.str
+    """Why. Required."""
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        revision_id: _builtins.str = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "request_id", b"request_id", "revision_id", b"revision_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RetireRevisionRequest: _TypeAlias = RetireRevisionRequest  # noqa: Y015
+
+@_typing.final
+class GetRevisionRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REVISION_ID_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    revision_id: _builtins.str
+    """The revision. The id of a case's own criterion gives the case's revision."""
+    number: _builtins.int
+    """With `key`, its number. Default: the current revision."""
+    @_builtins.property
+    def key(self) -> Global___ItemKey:
+        """In place of `revision_id`: what it is a revision of."""
+
+    def __init__(
+        self,
+        *,
+        revision_id: _builtins.str = ...,
+        key: Global___ItemKey | None = ...,
+        number: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "number", b"number", "revision_id", b"revision_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetRevisionRequest: _TypeAlias = GetRevisionRequest  # noqa: Y015
+
+@_typing.final
+class ListRevisionsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    history: _builtins.bool
+    """Superseded revisions too."""
+    page_size: _builtins.int
+    """At most this many; the server may return fewer."""
+    page_token: _builtins.str
+    """From the previous page."""
+    @_builtins.property
+    def key(self) -> Global___ItemKey:
+        """Only the revisions that match."""
+
+    def __init__(
+        self,
+        *,
+        key: Global___ItemKey | None = ...,
+        history: _builtins.bool = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["history", b"history", "key", b"key", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListRevisionsRequest: _TypeAlias = ListRevisionsRequest  # noqa: Y015
+
+@_typing.final
+class ListRevisionsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REVISIONS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def revisions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Revision]:
+        """This page."""
+
+    def __init__(
+        self,
+        *,
+        revisions: _abc.Iterable[Global___Revision] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "revisions", b"revisions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListRevisionsResponse: _TypeAlias = ListRevisionsResponse  # noqa: Y015
+
+@_typing.final
+class ListSuitesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    """At most this many; the server may return fewer."""
+    page_token: _builtins.str
+    """From the previous page."""
+    def __init__(
+        self,
+        *,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListSuitesRequest: _TypeAlias = ListSuitesRequest  # noqa: Y015
+
+@_typing.final
+class ListSuitesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUITES_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def suites(self) -> _containers.RepeatedCompositeFieldContainer[Global___SuiteSummary]:
+        """This page."""
+
+    def __init__(
+        self,
+        *,
+        suites: _abc.Iterable[Global___SuiteSummary] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "suites", b"suites"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListSuitesResponse: _TypeAlias = ListSuitesResponse  # noqa: Y015
+
+@_typing.final
+class SuiteSummary(_message.Message):
+    """What the catalog has under one suite's name."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    REVISIONS_FIELD_NUMBER: _builtins.int
+    CASES_FIELD_NUMBER: _builtins.int
+    CRITERIA_FIELD_NUMBER: _builtins.int
+    DRAFTS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The suite's name."""
+    revisions: _builtins.int
+    """Revisions of the suite itself."""
+    cases: _builtins.int
+    """Cases that have a revision."""
+    criteria: _builtins.int
+    """Criteria that have a revision."""
+    drafts: _builtins.int
+    """Drafts that await review."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        revisions: _builtins.int = ...,
+        cases: _builtins.int = ...,
+        criteria: _builtins.int = ...,
+        drafts: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "criteria", b"criteria", "drafts", b"drafts", "name", b"name", "revisions", b"revisions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SuiteSummary: _TypeAlias = SuiteSummary  # noqa: Y015
+
+@_typing.final
+class ListSuiteContentsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CASES_HASH_FIELD_NUMBER: _builtins.int
+    RECORDING_HASH_FIELD_NUMBER: _builtins.int
+    SNAPSHOT_BLOCKS_HASH_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    cases_hash: _builtins.str
+    """`CatalogItem.cases_hash`."""
+    recording_hash: _builtins.str
+    """`RecordedAgent.recording_hash`."""
+    snapshot_blocks_hash: _builtins.str
+    """`AgentConfig.snapshot_blocks_hash`."""
+    page_size: _builtins.int
+    """At most this many; the server may return fewer."""
+    page_token: _builtins.str
+    """From the previous page."""
+    def __init__(
+        self,
+        *,
+        cases_hash: _builtins.str = ...,
+        recording_hash: _builtins.str = ...,
+        snapshot_blocks_hash: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cases_hash", b"cases_hash", "list", b"list", "recording_hash", b"recording_hash", "snapshot_blocks_hash", b"snapshot_blocks_hash"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cases_hash", b"cases_hash", "list", b"list", "page_size", b"page_size", "page_token", b"page_token", "recording_hash", b"recording_hash", "snapshot_blocks_hash", b"snapshot_blocks_hash"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_list: _TypeAlias = _typing.Literal["cases_hash", "recording_hash", "snapshot_blocks_hash"]  # noqa: Y015
+    _WhichOneofArgType_list: _TypeAlias = _typing.Literal["list", b"list"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_list) -> _WhichOneofReturnType_list | None: ...
+
+Global___ListSuiteContentsRequest: _TypeAlias = ListSuiteContentsRequest  # noqa: Y015
+
+@_typing.final
+class ListSuiteContentsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CASES_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    BLOCKS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def cases(self) -> _containers.RepeatedCompositeFieldContainer[Global___SuiteCase]:
+        """This page, if cases were asked for."""
+
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedCompositeFieldContainer[_suite_pb2.RecordedRow]:
+        """This page, if rows were. They are as they came, with nothing filled in."""
+
+    @_builtins.property
+    def blocks(self) -> _containers.RepeatedCompositeFieldContainer[_agent_pb2.Source]:
+        """This page, if blocks were."""
+
+    def __init__(
+        self,
+        *,
+        cases: _abc.Iterable[Global___SuiteCase] | None = ...,
+        rows: _abc.Iterable[_suite_pb2.RecordedRow] | None = ...,
+        blocks: _abc.Iterable[_agent_pb2.Source] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blocks", b"blocks", "cases", b"cases", "next_page_token", b"next_page_token", "rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListSuiteContentsResponse: _TypeAlias = ListSuiteContentsResponse  # noqa: Y015
+
+@_typing.final
+class SuiteCase(_message.Message):
+    """One of a suite's cases."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CASE_ID_FIELD_NUMBER: _builtins.int
+    REVISION_ID_FIELD_NUMBER: _builtins.int
+    CASE_FIELD_NUMBER: _builtins.int
+    case_id: _builtins.str
+    """Its id."""
+    revision_id: _builtins.str
+    """The revision that it is, or will be once its draft is published."""
+    @_builtins.property
+    def case(self) -> _suite_pb2.Case:
+        """Its content, once it is published."""
+
+    def __init__(
+        self,
+        *,
+        case_id: _builtins.str = ...,
+        revision_id: _builtins.str = ...,
+        case: _suite_pb2.Case | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["case", b"case"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "case_id", b"case_id", "revision_id", b"revision_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SuiteCase: _TypeAlias = SuiteCase  # noqa: Y015
+
+@_typing.final
+class GetProjectSettingsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetProjectSettingsRequest: _TypeAlias = GetProjectSettingsRequest  # noqa: Y015
+
+@_typing.final
+class UpdateProjectSettingsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    SETTINGS_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """Makes the call safe to repeat."""
+    @_builtins.property
+    def settings(self) -> Global___ProjectSettings:
+        """The new settings."""
+
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        settings: Global___ProjectSettings | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "settings", b"settings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateProjectSettingsRequest: _TypeAlias = UpdateProjectSettingsRequest  # noqa: Y015
+
+@_typing.final
+class ProjectSettings(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SECOND_REVIEWER_REQUIRED_FIELD_NUMBER: _builtins.int
+    ACTOR_FIELD_NUMBER: _builtins.int
+    UPDATE_TIME_FIELD_NUMBER: _builtins.int
+    second_reviewer_required: _builtins.bool
+    """A draft must be published by someone other than its author."""
+    actor: _builtins.str
+    """Output only: who last changed the settings."""
+    @_builtins.property
+    def update_time(self) -> _timestamp_pb2.Timestamp:
+        """Output only: when."""
+
+    def __init__(
+        self,
+        *,
+        second_reviewer_required: _builtins.bool = ...,
+        actor: _builtins.str = ...,
+        update_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["update_time", b"update_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "second_reviewer_required", b"second_reviewer_required", "update_time", b"update_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ProjectSettings: _TypeAlias = ProjectSettings  # noqa: Y015

@@ -70,6 +70,66 @@ class PlannerStub:
                 request_serializer=evalfacts_dot_v1_dot_planner__pb2.BatchGetSnapshotBlocksRequest.SerializeToString,
                 response_deserializer=evalfacts_dot_v1_dot_planner__pb2.BatchGetSnapshotBlocksResponse.FromString,
                 _registered_method=True)
+        self.SaveDraft = channel.unary_unary(
+                '/evalfacts.v1.Planner/SaveDraft',
+                request_serializer=evalfacts_dot_v1_dot_planner__pb2.SaveDraftRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_planner__pb2.SaveDraftResponse.FromString,
+                _registered_method=True)
+        self.PublishDraft = channel.unary_unary(
+                '/evalfacts.v1.Planner/PublishDraft',
+                request_serializer=evalfacts_dot_v1_dot_planner__pb2.PublishDraftRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_planner__pb2.PublishDraftResponse.FromString,
+                _registered_method=True)
+        self.DiscardDraft = channel.unary_unary(
+                '/evalfacts.v1.Planner/DiscardDraft',
+                request_serializer=evalfacts_dot_v1_dot_planner__pb2.DiscardDraftRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_planner__pb2.DiscardDraftResponse.FromString,
+                _registered_method=True)
+        self.GetDraft = channel.unary_unary(
+                '/evalfacts.v1.Planner/GetDraft',
+                request_serializer=evalfacts_dot_v1_dot_planner__pb2.GetDraftRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_planner__pb2.Draft.FromString,
+                _registered_method=True)
+        self.ListDrafts = channel.unary_unary(
+                '/evalfacts.v1.Planner/ListDrafts',
+                request_serializer=evalfacts_dot_v1_dot_planner__pb2.ListDraftsRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_planner__pb2.ListDraftsResponse.FromString,
+                _registered_method=True)
+        self.RetireRevision = channel.unary_unary(
+                '/evalfacts.v1.Planner/RetireRevision',
+                request_serializer=evalfacts_dot_v1_dot_planner__pb2.RetireRevisionRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_planner__pb2.Revision.FromString,
+                _registered_method=True)
+        self.GetRevision = channel.unary_unary(
+                '/evalfacts.v1.Planner/GetRevision',
+                request_serializer=evalfacts_dot_v1_dot_planner__pb2.GetRevisionRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_planner__pb2.Revision.FromString,
+                _registered_method=True)
+        self.ListRevisions = channel.unary_unary(
+                '/evalfacts.v1.Planner/ListRevisions',
+                request_serializer=evalfacts_dot_v1_dot_planner__pb2.ListRevisionsRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_planner__pb2.ListRevisionsResponse.FromString,
+                _registered_method=True)
+        self.ListSuites = channel.unary_unary(
+                '/evalfacts.v1.Planner/ListSuites',
+                request_serializer=evalfacts_dot_v1_dot_planner__pb2.ListSuitesRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_planner__pb2.ListSuitesResponse.FromString,
+                _registered_method=True)
+        self.ListSuiteContents = channel.unary_unary(
+                '/evalfacts.v1.Planner/ListSuiteContents',
+                request_serializer=evalfacts_dot_v1_dot_planner__pb2.ListSuiteContentsRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_planner__pb2.ListSuiteContentsResponse.FromString,
+                _registered_method=True)
+        self.GetProjectSettings = channel.unary_unary(
+                '/evalfacts.v1.Planner/GetProjectSettings',
+                request_serializer=evalfacts_dot_v1_dot_planner__pb2.GetProjectSettingsRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_planner__pb2.ProjectSettings.FromString,
+                _registered_method=True)
+        self.UpdateProjectSettings = channel.unary_unary(
+                '/evalfacts.v1.Planner/UpdateProjectSettings',
+                request_serializer=evalfacts_dot_v1_dot_planner__pb2.UpdateProjectSettingsRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_planner__pb2.ProjectSettings.FromString,
+                _registered_method=True)
 
 
 class PlannerServicer:
@@ -77,7 +137,8 @@ class PlannerServicer:
     """
 
     def ApplySuite(self, request_iterator, context):
-        """Stores a suite with its cases and recorded rows. Unchanged content makes no new revision.
+        """Stores a suite with its cases and recorded rows. Unchanged content makes no new revision. Where a second
+        reviewer is required, changes are saved as drafts and the call fails with the reason REVIEW_REQUIRED.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -125,6 +186,90 @@ class PlannerServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SaveDraft(self, request, context):
+        """Saves drafts of cases and criteria, or of a whole suite. Each replaces the draft of the same name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PublishDraft(self, request, context):
+        """Reviews drafts and makes them revisions: all that are asked for, or none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DiscardDraft(self, request, context):
+        """Deletes drafts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetDraft(self, request, context):
+        """Reads one draft.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListDrafts(self, request, context):
+        """Lists drafts by suite, kind and name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RetireRevision(self, request, context):
+        """Keeps a revision out of new plans, for good. Plans that have it are unchanged.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetRevision(self, request, context):
+        """Reads one revision.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListRevisions(self, request, context):
+        """Lists the current revisions, or all of them, by suite, kind, name and number.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSuites(self, request, context):
+        """Lists the suites that have revisions or drafts, by name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSuiteContents(self, request, context):
+        """Lists the cases, recorded rows or snapshot blocks that came with a suite, in the order that they came.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetProjectSettings(self, request, context):
+        """Reads the project's settings.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateProjectSettings(self, request, context):
+        """Changes the project's settings. Every change is kept, with who made it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_PlannerServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -162,6 +307,66 @@ def add_PlannerServicer_to_server(servicer, server):
                     servicer.BatchGetSnapshotBlocks,
                     request_deserializer=evalfacts_dot_v1_dot_planner__pb2.BatchGetSnapshotBlocksRequest.FromString,
                     response_serializer=evalfacts_dot_v1_dot_planner__pb2.BatchGetSnapshotBlocksResponse.SerializeToString,
+            ),
+            'SaveDraft': grpc.unary_unary_rpc_method_handler(
+                    servicer.SaveDraft,
+                    request_deserializer=evalfacts_dot_v1_dot_planner__pb2.SaveDraftRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_planner__pb2.SaveDraftResponse.SerializeToString,
+            ),
+            'PublishDraft': grpc.unary_unary_rpc_method_handler(
+                    servicer.PublishDraft,
+                    request_deserializer=evalfacts_dot_v1_dot_planner__pb2.PublishDraftRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_planner__pb2.PublishDraftResponse.SerializeToString,
+            ),
+            'DiscardDraft': grpc.unary_unary_rpc_method_handler(
+                    servicer.DiscardDraft,
+                    request_deserializer=evalfacts_dot_v1_dot_planner__pb2.DiscardDraftRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_planner__pb2.DiscardDraftResponse.SerializeToString,
+            ),
+            'GetDraft': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetDraft,
+                    request_deserializer=evalfacts_dot_v1_dot_planner__pb2.GetDraftRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_planner__pb2.Draft.SerializeToString,
+            ),
+            'ListDrafts': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListDrafts,
+                    request_deserializer=evalfacts_dot_v1_dot_planner__pb2.ListDraftsRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_planner__pb2.ListDraftsResponse.SerializeToString,
+            ),
+            'RetireRevision': grpc.unary_unary_rpc_method_handler(
+                    servicer.RetireRevision,
+                    request_deserializer=evalfacts_dot_v1_dot_planner__pb2.RetireRevisionRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_planner__pb2.Revision.SerializeToString,
+            ),
+            'GetRevision': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetRevision,
+                    request_deserializer=evalfacts_dot_v1_dot_planner__pb2.GetRevisionRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_planner__pb2.Revision.SerializeToString,
+            ),
+            'ListRevisions': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRevisions,
+                    request_deserializer=evalfacts_dot_v1_dot_planner__pb2.ListRevisionsRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_planner__pb2.ListRevisionsResponse.SerializeToString,
+            ),
+            'ListSuites': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSuites,
+                    request_deserializer=evalfacts_dot_v1_dot_planner__pb2.ListSuitesRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_planner__pb2.ListSuitesResponse.SerializeToString,
+            ),
+            'ListSuiteContents': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSuiteContents,
+                    request_deserializer=evalfacts_dot_v1_dot_planner__pb2.ListSuiteContentsRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_planner__pb2.ListSuiteContentsResponse.SerializeToString,
+            ),
+            'GetProjectSettings': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetProjectSettings,
+                    request_deserializer=evalfacts_dot_v1_dot_planner__pb2.GetProjectSettingsRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_planner__pb2.ProjectSettings.SerializeToString,
+            ),
+            'UpdateProjectSettings': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateProjectSettings,
+                    request_deserializer=evalfacts_dot_v1_dot_planner__pb2.UpdateProjectSettingsRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_planner__pb2.ProjectSettings.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -354,6 +559,330 @@ class Planner:
             '/evalfacts.v1.Planner/BatchGetSnapshotBlocks',
             evalfacts_dot_v1_dot_planner__pb2.BatchGetSnapshotBlocksRequest.SerializeToString,
             evalfacts_dot_v1_dot_planner__pb2.BatchGetSnapshotBlocksResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SaveDraft(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Planner/SaveDraft',
+            evalfacts_dot_v1_dot_planner__pb2.SaveDraftRequest.SerializeToString,
+            evalfacts_dot_v1_dot_planner__pb2.SaveDraftResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PublishDraft(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Planner/PublishDraft',
+            evalfacts_dot_v1_dot_planner__pb2.PublishDraftRequest.SerializeToString,
+            evalfacts_dot_v1_dot_planner__pb2.PublishDraftResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DiscardDraft(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Planner/DiscardDraft',
+            evalfacts_dot_v1_dot_planner__pb2.DiscardDraftRequest.SerializeToString,
+            evalfacts_dot_v1_dot_planner__pb2.DiscardDraftResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetDraft(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Planner/GetDraft',
+            evalfacts_dot_v1_dot_planner__pb2.GetDraftRequest.SerializeToString,
+            evalfacts_dot_v1_dot_planner__pb2.Draft.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListDrafts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Planner/ListDrafts',
+            evalfacts_dot_v1_dot_planner__pb2.ListDraftsRequest.SerializeToString,
+            evalfacts_dot_v1_dot_planner__pb2.ListDraftsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RetireRevision(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Planner/RetireRevision',
+            evalfacts_dot_v1_dot_planner__pb2.RetireRevisionRequest.SerializeToString,
+            evalfacts_dot_v1_dot_planner__pb2.Revision.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetRevision(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Planner/GetRevision',
+            evalfacts_dot_v1_dot_planner__pb2.GetRevisionRequest.SerializeToString,
+            evalfacts_dot_v1_dot_planner__pb2.Revision.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRevisions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Planner/ListRevisions',
+            evalfacts_dot_v1_dot_planner__pb2.ListRevisionsRequest.SerializeToString,
+            evalfacts_dot_v1_dot_planner__pb2.ListRevisionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSuites(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Planner/ListSuites',
+            evalfacts_dot_v1_dot_planner__pb2.ListSuitesRequest.SerializeToString,
+            evalfacts_dot_v1_dot_planner__pb2.ListSuitesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSuiteContents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Planner/ListSuiteContents',
+            evalfacts_dot_v1_dot_planner__pb2.ListSuiteContentsRequest.SerializeToString,
+            evalfacts_dot_v1_dot_planner__pb2.ListSuiteContentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetProjectSettings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Planner/GetProjectSettings',
+            evalfacts_dot_v1_dot_planner__pb2.GetProjectSettingsRequest.SerializeToString,
+            evalfacts_dot_v1_dot_planner__pb2.ProjectSettings.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateProjectSettings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Planner/UpdateProjectSettings',
+            evalfacts_dot_v1_dot_planner__pb2.UpdateProjectSettingsRequest.SerializeToString,
+            evalfacts_dot_v1_dot_planner__pb2.ProjectSettings.FromString,
             options,
             channel_credentials,
             insecure,

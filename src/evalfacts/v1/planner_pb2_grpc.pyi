@@ -17,7 +17,9 @@ class PlannerStub:
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ApplySuite: _aio.StreamUnaryMultiCallable[_planner_pb2.ApplySuiteRequest, _planner_pb2.ApplySuiteResponse]
-    """Stores a suite with its cases and recorded rows. Unchanged content makes no new revision."""
+    """Stores a suite with its cases and recorded rows. Unchanged content makes no new revision. Where a second
+    reviewer is required, changes are saved as drafts and the call fails with the reason REVIEW_REQUIRED.
+    """
     CreatePlan: _aio.UnaryUnaryMultiCallable[_planner_pb2.CreatePlanRequest, _planner_pb2.Plan]
     """Runs preflight and freezes a plan. The same content gives the same plan."""
     GetPlan: _aio.UnaryUnaryMultiCallable[_planner_pb2.GetPlanRequest, _planner_pb2.Plan]
@@ -30,6 +32,30 @@ class PlannerStub:
     """Reads the rows that a recorded plan replays."""
     BatchGetSnapshotBlocks: _aio.UnaryUnaryMultiCallable[_planner_pb2.BatchGetSnapshotBlocksRequest, _planner_pb2.BatchGetSnapshotBlocksResponse]
     """Reads blocks of a plan's frozen snapshot."""
+    SaveDraft: _aio.UnaryUnaryMultiCallable[_planner_pb2.SaveDraftRequest, _planner_pb2.SaveDraftResponse]
+    """Saves drafts of cases and criteria, or of a whole suite. Each replaces the draft of the same name."""
+    PublishDraft: _aio.UnaryUnaryMultiCallable[_planner_pb2.PublishDraftRequest, _planner_pb2.PublishDraftResponse]
+    """Reviews drafts and makes them revisions: all that are asked for, or none."""
+    DiscardDraft: _aio.UnaryUnaryMultiCallable[_planner_pb2.DiscardDraftRequest, _planner_pb2.DiscardDraftResponse]
+    """Deletes drafts."""
+    GetDraft: _aio.UnaryUnaryMultiCallable[_planner_pb2.GetDraftRequest, _planner_pb2.Draft]
+    """Reads one draft."""
+    ListDrafts: _aio.UnaryUnaryMultiCallable[_planner_pb2.ListDraftsRequest, _planner_pb2.ListDraftsResponse]
+    """Lists drafts by suite, kind and name."""
+    RetireRevision: _aio.UnaryUnaryMultiCallable[_planner_pb2.RetireRevisionRequest, _planner_pb2.Revision]
+    """Keeps a revision out of new plans, for good. Plans that have it are unchanged."""
+    GetRevision: _aio.UnaryUnaryMultiCallable[_planner_pb2.GetRevisionRequest, _planner_pb2.Revision]
+    """Reads one revision."""
+    ListRevisions: _aio.UnaryUnaryMultiCallable[_planner_pb2.ListRevisionsRequest, _planner_pb2.ListRevisionsResponse]
+    """Lists the current revisions, or all of them, by suite, kind, name and number."""
+    ListSuites: _aio.UnaryUnaryMultiCallable[_planner_pb2.ListSuitesRequest, _planner_pb2.ListSuitesResponse]
+    """Lists the suites that have revisions or drafts, by name."""
+    ListSuiteContents: _aio.UnaryUnaryMultiCallable[_planner_pb2.ListSuiteContentsRequest, _planner_pb2.ListSuiteContentsResponse]
+    """Lists the cases, recorded rows or snapshot blocks that came with a suite, in the order that they came."""
+    GetProjectSettings: _aio.UnaryUnaryMultiCallable[_planner_pb2.GetProjectSettingsRequest, _planner_pb2.ProjectSettings]
+    """Reads the project's settings."""
+    UpdateProjectSettings: _aio.UnaryUnaryMultiCallable[_planner_pb2.UpdateProjectSettingsRequest, _planner_pb2.ProjectSettings]
+    """Changes the project's settings. Every change is kept, with who made it."""
 
 class PlannerServicer(metaclass=_abc_1.ABCMeta):
     """Keeps the catalog of cases, criteria and suites, and freezes plans."""
@@ -40,7 +66,9 @@ class PlannerServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _abc.AsyncIterator[_planner_pb2.ApplySuiteRequest],
         context: _aio.ServicerContext[_abc.AsyncIterator[_planner_pb2.ApplySuiteRequest], _abc.Awaitable[_planner_pb2.ApplySuiteResponse]],
     ) -> _abc.Awaitable[_planner_pb2.ApplySuiteResponse]:
-        """Stores a suite with its cases and recorded rows. Unchanged content makes no new revision."""
+        """Stores a suite with its cases and recorded rows. Unchanged content makes no new revision. Where a second
+        reviewer is required, changes are saved as drafts and the call fails with the reason REVIEW_REQUIRED.
+        """
 
     @_abc_1.abstractmethod
     def CreatePlan(
@@ -89,5 +117,101 @@ class PlannerServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_planner_pb2.BatchGetSnapshotBlocksRequest, _abc.Awaitable[_planner_pb2.BatchGetSnapshotBlocksResponse]],
     ) -> _abc.Awaitable[_planner_pb2.BatchGetSnapshotBlocksResponse]:
         """Reads blocks of a plan's frozen snapshot."""
+
+    @_abc_1.abstractmethod
+    def SaveDraft(
+        self,
+        request: _planner_pb2.SaveDraftRequest,
+        context: _aio.ServicerContext[_planner_pb2.SaveDraftRequest, _abc.Awaitable[_planner_pb2.SaveDraftResponse]],
+    ) -> _abc.Awaitable[_planner_pb2.SaveDraftResponse]:
+        """Saves drafts of cases and criteria, or of a whole suite. Each replaces the draft of the same name."""
+
+    @_abc_1.abstractmethod
+    def PublishDraft(
+        self,
+        request: _planner_pb2.PublishDraftRequest,
+        context: _aio.ServicerContext[_planner_pb2.PublishDraftRequest, _abc.Awaitable[_planner_pb2.PublishDraftResponse]],
+    ) -> _abc.Awaitable[_planner_pb2.PublishDraftResponse]:
+        """Reviews drafts and makes them revisions: all that are asked for, or none."""
+
+    @_abc_1.abstractmethod
+    def DiscardDraft(
+        self,
+        request: _planner_pb2.DiscardDraftRequest,
+        context: _aio.ServicerContext[_planner_pb2.DiscardDraftRequest, _abc.Awaitable[_planner_pb2.DiscardDraftResponse]],
+    ) -> _abc.Awaitable[_planner_pb2.DiscardDraftResponse]:
+        """Deletes drafts."""
+
+    @_abc_1.abstractmethod
+    def GetDraft(
+        self,
+        request: _planner_pb2.GetDraftRequest,
+        context: _aio.ServicerContext[_planner_pb2.GetDraftRequest, _abc.Awaitable[_planner_pb2.Draft]],
+    ) -> _abc.Awaitable[_planner_pb2.Draft]:
+        """Reads one draft."""
+
+    @_abc_1.abstractmethod
+    def ListDrafts(
+        self,
+        request: _planner_pb2.ListDraftsRequest,
+        context: _aio.ServicerContext[_planner_pb2.ListDraftsRequest, _abc.Awaitable[_planner_pb2.ListDraftsResponse]],
+    ) -> _abc.Awaitable[_planner_pb2.ListDraftsResponse]:
+        """Lists drafts by suite, kind and name."""
+
+    @_abc_1.abstractmethod
+    def RetireRevision(
+        self,
+        request: _planner_pb2.RetireRevisionRequest,
+        context: _aio.ServicerContext[_planner_pb2.RetireRevisionRequest, _abc.Awaitable[_planner_pb2.Revision]],
+    ) -> _abc.Awaitable[_planner_pb2.Revision]:
+        """Keeps a revision out of new plans, for good. Plans that have it are unchanged."""
+
+    @_abc_1.abstractmethod
+    def GetRevision(
+        self,
+        request: _planner_pb2.GetRevisionRequest,
+        context: _aio.ServicerContext[_planner_pb2.GetRevisionRequest, _abc.Awaitable[_planner_pb2.Revision]],
+    ) -> _abc.Awaitable[_planner_pb2.Revision]:
+        """Reads one revision."""
+
+    @_abc_1.abstractmethod
+    def ListRevisions(
+        self,
+        request: _planner_pb2.ListRevisionsRequest,
+        context: _aio.ServicerContext[_planner_pb2.ListRevisionsRequest, _abc.Awaitable[_planner_pb2.ListRevisionsResponse]],
+    ) -> _abc.Awaitable[_planner_pb2.ListRevisionsResponse]:
+        """Lists the current revisions, or all of them, by suite, kind, name and number."""
+
+    @_abc_1.abstractmethod
+    def ListSuites(
+        self,
+        request: _planner_pb2.ListSuitesRequest,
+        context: _aio.ServicerContext[_planner_pb2.ListSuitesRequest, _abc.Awaitable[_planner_pb2.ListSuitesResponse]],
+    ) -> _abc.Awaitable[_planner_pb2.ListSuitesResponse]:
+        """Lists the suites that have revisions or drafts, by name."""
+
+    @_abc_1.abstractmethod
+    def ListSuiteContents(
+        self,
+        request: _planner_pb2.ListSuiteContentsRequest,
+        context: _aio.ServicerContext[_planner_pb2.ListSuiteContentsRequest, _abc.Awaitable[_planner_pb2.ListSuiteContentsResponse]],
+    ) -> _abc.Awaitable[_planner_pb2.ListSuiteContentsResponse]:
+        """Lists the cases, recorded rows or snapshot blocks that came with a suite, in the order that they came."""
+
+    @_abc_1.abstractmethod
+    def GetProjectSettings(
+        self,
+        request: _planner_pb2.GetProjectSettingsRequest,
+        context: _aio.ServicerContext[_planner_pb2.GetProjectSettingsRequest, _abc.Awaitable[_planner_pb2.ProjectSettings]],
+    ) -> _abc.Awaitable[_planner_pb2.ProjectSettings]:
+        """Reads the project's settings."""
+
+    @_abc_1.abstractmethod
+    def UpdateProjectSettings(
+        self,
+        request: _planner_pb2.UpdateProjectSettingsRequest,
+        context: _aio.ServicerContext[_planner_pb2.UpdateProjectSettingsRequest, _abc.Awaitable[_planner_pb2.ProjectSettings]],
+    ) -> _abc.Awaitable[_planner_pb2.ProjectSettings]:
+        """Changes the project's settings. Every change is kept, with who made it."""
 
 def add_PlannerServicer_to_server(servicer: PlannerServicer, server: _aio.Server) -> None: ...

@@ -86,11 +86,11 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("collection", "case_id", "slot"),
     )
     op.create_index(
-        "first_rows_in_order",
+        "recorded_rows_in_order",
         "recorded_rows",
         ["collection", "position"],
         unique=False,
-        postgresql_where=sa.text("slot = 0"),
+        postgresql_where=sa.text("position >= 0"),
     )
     op.create_table(
         "retirements",
@@ -122,8 +122,16 @@ def upgrade() -> None:
         "snapshot_blocks",
         sa.Column("collection", sa.BigInteger(), nullable=False),
         sa.Column("id_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
         sa.Column("body", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("collection", "id_hash"),
+    )
+    op.create_index(
+        "snapshot_blocks_in_order",
+        "snapshot_blocks",
+        ["collection", "position"],
+        unique=False,
+        postgresql_where=sa.text("position >= 0"),
     )
     op.create_table(
         "suite_cases",
