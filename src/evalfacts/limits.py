@@ -42,3 +42,8 @@ NOTE_CHARS = 2000
 SNAPSHOT_BLOCKS = 1_000_000
 # `policy.timeout_s` and `judge.timeout_s`.
 TIMEOUT_S = 86_400
+# One file or request of overrides, which is applied in one transaction: its rows, and their text added up.
+OVERRIDES = 50_000
+OVERRIDES_BYTES = 7 * MIB
+# The cases that `catalog save --cases-of` drafts at once, as protobuf.
+DRAFT_BYTES = 7 * MIB
