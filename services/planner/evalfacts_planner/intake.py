@@ -8,12 +8,14 @@ from contextlib import ExitStack
 from evalfacts import limits
 from evalfacts.errors import Fault, invalid
 from evalfacts.rules.conversation import input_messages
+from evalfacts.rules.reply import json_text
 from evalfacts.v1.agent_pb2 import Source
 from evalfacts.v1.planner_pb2 import ApplySuiteRequest, CatalogItem
 from evalfacts.v1.suite_pb2 import Case, Suite
 from evalfacts_planner.case_checks import CaseChecks, case_faults
 from evalfacts_planner.faults import Faults, note_faults, quoted, size_faults
 from evalfacts_planner.identity import Candidate, block_key, candidate, input_id, normalise_case
+from evalfacts_planner.recorded import parse_as_typed
 from evalfacts_planner.recording import Recording
 from evalfacts_planner.spool import Spool, paced
 from evalfacts_planner.suite_checks import suite_faults
@@ -101,6 +103,7 @@ class Intake:
             faults.add("rows", f"they define {count:,} cases; the limit is {limits.CASES:,}")
         faults.refuse(_REFUSED)
 
+        _compact_json(suite)
         suite.agent.snapshot_blocks_hash = self._blocks_hash.hexdigest() if self.blocks else ""
         for criterion in suite.criteria:
             criterion.ClearField("revision_id")
@@ -109,3 +112,14 @@ class Intake:
         cases_hash = self._cases_hash.hexdigest() if self.cases else ""
         self.item = CatalogItem(suite=suite, cases_hash=cases_hash, case_count=count)
         return candidate(self._project, suite.name, self.item)
+
+
+def _compact_json(suite: Suite) -> None:
+    """Spacing makes no new revision."""
+    for config in (suite.agent.openai, suite.agent.http, suite.judge):
+        for field, value in config.ListFields():
+            if field.name.endswith("_json"):
+                try:
+                    setattr(config, field.name, json_text(parse_as_typed(value)))
+                except RecursionError:
+                    raise invalid(field.name, "is nested too deeply") from None

@@ -10,13 +10,14 @@ from evalfacts.rules.reply import Unquoted, split_reasoning, to_text
 from evalfacts.v1.agent_pb2 import Message, ToolCall
 from evalfacts.v1.suite_pb2 import Case, RecordedRow
 
-_decode = json.JSONDecoder(parse_float=Unquoted, parse_int=Unquoted).decode
+# Numbers keep their spelling.
+parse_as_typed = json.JSONDecoder(parse_float=Unquoted, parse_int=Unquoted).decode
 
 
 def metadata_of(row: RecordedRow) -> dict[str, Any]:
-    """Numbers keep their spelling. Raises ValueError."""
+    """Raises ValueError."""
     try:
-        metadata = _decode(row.reply.metadata_json or "{}")
+        metadata = parse_as_typed(row.reply.metadata_json or "{}")
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     if not isinstance(metadata, dict):

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from evalfacts.cli import catalog
 from evalfacts.cli.options import (
     CaseOption,
     EvaluationOption,
@@ -35,6 +36,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(catalog.app, name="catalog")
 
 
 def main() -> None:
@@ -197,6 +199,60 @@ def rerun(
     from evalfacts.cli import running
 
     execute(running.rerun(run, parse_labels(label), replace_unknown, output))
+
+
+@app.command()
+def override(
+    target: Annotated[str, Argument(metavar="ATTEMPT", help="An attempt; with --from, a run.")],
+    criterion: Annotated[
+        str,
+        Argument(metavar="[CRITERION]", help="One that the model judges, or `intent`.", show_default=False),
+    ] = "",
+    status: Annotated[
+        str,
+        Argument(
+            metavar="[STATUS]",
+            help="FOLLOWED, PARTIAL, VIOLATED or NOT_APPLICABLE. For `intent`: an intent, or `none`.",
+            show_default=False,
+        ),
+    ] = "",
+    reason: Annotated[str, Option(metavar="TEXT", help="Why. Required.", show_default=False)] = "",
+    source_id: Annotated[
+        str, Option(metavar="ID", help="For citation_support: the block.", show_default=False)
+    ] = "",
+    claim: Annotated[
+        str, Option(metavar="TEXT", help="The claim, if the block is cited for several.", show_default=False)
+    ] = "",
+    binding: Annotated[
+        str,
+        Option(
+            metavar="ID", help="The binding that you saw. Needed to replace a person's.", show_default=False
+        ),
+    ] = "",
+    file: Annotated[
+        Path | None,
+        Option("--from", metavar="FILE", help="A table with attempt_id, criterion_id, status and reason."),
+    ] = None,
+    reviewer: Annotated[
+        str, Option("--as", metavar="NAME", help="Who decided. Default: you.", show_default=False)
+    ] = "",
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Put a person's judgment in place of the model's.
+
+    A file is applied whole or not at all.
+    """
+    values = {"criterion_id": criterion, "status": status, "reason": reason}
+    if file is None and not all(values.values()):
+        raise typer.BadParameter("give ATTEMPT CRITERION STATUS --reason TEXT, or RUN --from FILE.")
+    values |= {"source_id": source_id, "claim": claim, "binding_id": binding}
+    if file and any(values.values()):
+        raise typer.BadParameter("with --from, give only the run: the rest belongs in the file.")
+    from evalfacts.cli import overriding
+
+    if file:
+        execute(overriding.from_file(target, file, reviewer, output))
+    execute(overriding.one({"attempt_id": target, **values}, reviewer, output))
 
 
 @app.command()

@@ -1,0 +1,133 @@
+"""Drafts and revisions as JSON, as lines of text, and as diffs."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import orjson
+from rich.text import Text
+
+from evalfacts.cli.layout import block, clip, columns, labelled, line
+from evalfacts.cli.words import local_time
+from evalfacts.client.suite_writer import file_value, yaml_text
+from evalfacts.rules.reply import json_text
+from evalfacts.v1.planner_pb2 import CatalogItem, Draft, ItemKey, ItemKind, Revision
+
+HASH_CHARS = 12
+_COLOURS = {"+": "green", "-": "red", "@": "dim"}
+# Matching lines up takes quadratic time, so past this many the old lines are simply followed by the new.
+_DIFF_LINES = 5000
+
+
+def kind_word(key: ItemKey) -> str:
+    return ItemKind.Name(key.kind).removeprefix("ITEM_KIND_").lower()
+
+
+def title(key: ItemKey) -> str:
+    return f"{kind_word(key)} {key.name or key.suite}"
+
+
+def state_word(revision: Revision) -> str:
+    return "retired" if revision.HasField("retirement") else "current" if revision.current else "superseded"
+
+
+def _content(item: CatalogItem) -> dict[str, Any]:
+    return file_value(getattr(item, item.WhichOneof("kind") or "suite"))
+
+
+def item_lines(item: CatalogItem) -> list[str]:
+    """As in a suite file. Rows and blocks are shown by their hashes, so that a change to them is seen."""
+    values, agent = _content(item), item.suite.agent
+    if agent.recorded.recording_hash:
+        values["agent"]["recorded"] = (
+            f"{agent.recorded.name} (rows {agent.recorded.recording_hash[:HASH_CHARS]})"
+        )
+    if agent.snapshot_blocks_hash:
+        values["agent"]["blocks"] = agent.snapshot_blocks_hash[:HASH_CHARS]
+    if item.case_count:
+        values["cases"] = item.case_count
+    return yaml_text(values).removesuffix("\n").split("\n")
+
+
+def diff(old: CatalogItem | None, new: CatalogItem) -> list[str]:
+    before, after = item_lines(old) if old else [], item_lines(new)
+    if not before or len(before) + len(after) > _DIFF_LINES:
+        return [*(f"-{each}" for each in before), *(f"+{each}" for each in after)]
+    lines = list(difflib.unified_diff(before, after, n=2, lineterm=""))[3:]
+    return ["@ …" if each.startswith("@@") else each for each in lines]
+
+
+def case_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """From each side's revision ids, by case id."""
+    changes = [f"-case {name}" for name in old if name not in new]
+    changes += [f"+case {name}" for name in new if name not in old]
+    changes += [f"~case {name}" for name, revision in new.items() if old.get(name, revision) != revision]
+    return changes or ["~the order of the cases"]
+
+
+def diff_lines(lines: Sequence[str], most: int = 200) -> list[Text]:
+    shown = [block(f"  {each[0]} {each[1:]}", _COLOURS.get(each[0], "")) for each in lines[:most]]
+    if len(lines) > most:
+        shown.append(Text(f"  … and {len(lines) - most:,} more lines; --format json has them all", "dim"))
+    return shown
+
+
+def _document(entry: Draft | Revision) -> dict[str, Any]:
+    return {
+        "suite": entry.key.suite,
+        "kind": kind_word(entry.key),
+        "name": entry.key.name,
+        "hash": entry.hash,
+        "author": entry.author,
+        "note": entry.note,
+        "origin": entry.origin,
+        "content": orjson.Fragment(json_text(_content(entry.item))),
+    }
+
+
+def draft_document(draft: Draft) -> dict[str, Any]:
+    return {
+        **_document(draft),
+        "updated": draft.update_time.ToJsonString(),
+        "current_revision_id": draft.current_revision_id or None,
+    }
+
+
+def revision_document(revision: Revision) -> dict[str, Any]:
+    ended = revision.retirement
+    retirement = {"actor": ended.actor, "reason": ended.reason, "time": ended.create_time.ToJsonString()}
+    return {
+        "id": revision.id,
+        "number": revision.number,
+        "state": state_word(revision),
+        **_document(revision),
+        "reviewer": revision.reviewer,
+        "published": revision.create_time.ToJsonString(),
+        "retirement": retirement if revision.HasField("retirement") else None,
+    }
+
+
+def draft_heading(draft: Draft, width: int) -> list[Text]:
+    state = f"{'changed' if draft.current_revision_id else 'new'}, hash {draft.hash[:HASH_CHARS]}"
+    return _heading(draft, state, [("Drafted", f"{local_time(draft.update_time)} by {draft.author}")], width)
+
+
+def revision_heading(revision: Revision, width: int) -> list[Text]:
+    state = f"revision {revision.number}, {state_word(revision)}, hash {revision.hash[:HASH_CHARS]}"
+    drafted = f", drafted by {revision.author}" if revision.author != revision.reviewer else ""
+    facts = [("Published", f"{local_time(revision.create_time)} by {revision.reviewer}{drafted}")]
+    if revision.HasField("retirement"):
+        ended = revision.retirement
+        facts.append(("Retired", f"{local_time(ended.create_time)} by {ended.actor}: {ended.reason}"))
+    return _heading(revision, state, facts, width)
+
+
+def _heading(entry: Draft | Revision, state: str, facts: list[tuple[str, str]], width: int) -> list[Text]:
+    facts = [*facts, ("Note", entry.note), ("Origin", entry.origin)]
+    first = Text.assemble(line(title(entry.key), "bold"), (f"  {state}", "dim"))
+    return [first, *labelled([(label, block(text)) for label, text in facts if text], width, "  ")]
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> list[Text]:
+    cells = [[line(cell, cells=width // 3) for cell in row] for row in rows]
+    return [clip(row, width) for row in columns([[Text(name, "dim") for name in headings], *cells])]
