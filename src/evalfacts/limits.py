@@ -47,3 +47,8 @@ OVERRIDES = 50_000
 OVERRIDES_BYTES = 7 * MIB
 # The cases that `catalog save --cases-of` drafts at once, as protobuf.
 DRAFT_BYTES = 7 * MIB
+# The fields by which a run's report can be split, and the values of each. One with more values is dropped.
+SPLIT_FIELDS = 64
+SPLIT_VALUES = 1000
+# The name or the value of such a field. Longer values are counted together.
+SPLIT_CHARS = 100

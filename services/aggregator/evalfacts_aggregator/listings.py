@@ -16,6 +16,9 @@ async def list_cases(
 ) -> pb.ListCaseResultsResponse:
     c = case_results.c
     query = select(c.body).where(c.evaluation_id == evaluation_id)
+    if request.case_indexes:
+        check_batch("case_indexes", request.case_indexes)
+        query = query.where(c.case_index.in_(list(request.case_indexes)))
     keys = [c.rank, c.case_index] if request.worst_first else [c.case_index]
     rows, token = await read_page(db, query, request, keys=keys, weight=func.octet_length(c.body))
     return pb.ListCaseResultsResponse(

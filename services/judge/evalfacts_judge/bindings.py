@@ -58,16 +58,16 @@ def bind_machines(
     standing = {key_of(judgment): judgment for judgment in previous.judgments}
     for judgment in judgments:
         stands = standing.get(key_of(judgment))
-        if stands is None or not (stands == judgment or (is_persons(stands) and not is_exempt(judgment))):
-            new.judgments.append(judgment)
-            new.judgments[-1].binding_id = binding
+        if stands and is_persons(stands) and not is_exempt(judgment):
+            new.judgments.append(stands)
+            new.unbound.extend([] if is_persons(judgment) else [judgment])
             continue
-        new.judgments.append(stands)
-        if stands != judgment:
-            new.unbound.append(judgment)
-            new.unbound[-1].binding_id = ""
-            # A person who spoke first could not know it. It lets the override outlive a rejudge.
-            new.judgments[-1].basis_hash = stands.basis_hash or judgment.basis_hash
+        new.judgments.append(judgment)
+        # What has not changed keeps its binding, so that a reviewer who saw it is not turned away.
+        if stands:
+            new.judgments[-1].binding_id = stands.binding_id
+        if new.judgments[-1] != stands:
+            new.judgments[-1].binding_id = binding
     return new
 
 

@@ -42,7 +42,7 @@ def apply_override(
             criterion_revision_id=revision_id,
             citation=target.citation if target.HasField("citation") else None,
             status=pb.STATUS_FOLLOWED if override.criterion_id == INTENT else override.status,
-            intent=override.intent if override.criterion_id == INTENT else "",
+            intent=_intent(override.intent, suite) if override.criterion_id == INTENT else "",
             note=override.reason,
             evaluator_kind=pb.EVALUATOR_KIND_PERSON,
             evaluator=person,
@@ -60,8 +60,6 @@ def _check_rule(override: Override, suite: Suite, case: Case) -> str:
     if name == INTENT:
         if not needs_classifying(criteria, case):
             raise NotOverridable(f"the judge did not choose the intent of case {case.id!r}")
-        if override.intent and override.intent not in suite.intents:
-            raise NotOverridable(f"{override.intent!r} is not an intent of the suite")
         return ""
     criterion = next((criterion for criterion in criteria if criterion.id == name), None)
     if criterion is None:
@@ -77,6 +75,15 @@ def _check_rule(override: Override, suite: Suite, case: Case) -> str:
     if override.status not in _DECIDED:
         raise NotOverridable("the status must be FOLLOWED, PARTIAL, VIOLATED or NOT_APPLICABLE")
     return criterion.revision_id
+
+
+def _intent(name: str, suite: Suite) -> str:
+    """The suite's own spelling, or "" for none of its intents."""
+    spellings = {"": "", "none": ""} | {intent.casefold(): intent for intent in suite.intents}
+    found = name if name in suite.intents else spellings.get(name.casefold())
+    if found is None:
+        raise NotOverridable(f"{name[:64]!r} is not `none` or an intent: {', '.join(sorted(suite.intents))}")
+    return found
 
 
 def _find_target(new: JudgmentSet, override: Override) -> Judgment | None:

@@ -46,6 +46,13 @@ class Report(_message.Message):
     PENDING_CAUSES_FIELD_NUMBER: _builtins.int
     JUDGED_FIELD_NUMBER: _builtins.int
     PASS_RATE_INTERVAL_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
+    SCORES_MATTER_FIELD_NUMBER: _builtins.int
+    RED_FLAGS_FIELD_NUMBER: _builtins.int
+    CATEGORIES_FIELD_NUMBER: _builtins.int
+    INTENTS_FIELD_NUMBER: _builtins.int
+    FIELDS_FIELD_NUMBER: _builtins.int
+    SAMPLED_FROM_FIELD_NUMBER: _builtins.int
     caught_up: _builtins.bool
     """Whether every fact that existed when the report was asked for is in it."""
     settled: _builtins.bool
@@ -68,6 +75,10 @@ class Report(_message.Message):
     """Attempts with an unmet red line, late and canceled ones included."""
     judged: _builtins.int
     """Product attempts that are judged, to a verdict or to pending."""
+    scores_matter: _builtins.bool
+    """Whether scores say more than verdicts do: a model judges some rule, or the attempts are from logs."""
+    sampled_from: _builtins.int
+    """If the plan is a sample, the number of cases that it was drawn from."""
     @_builtins.property
     def run(self) -> _executor_pb2.Run:
         """The run, as far as the report has read it."""
@@ -104,6 +115,26 @@ class Report(_message.Message):
     def pass_rate_interval(self) -> _results_pb2.Interval:
         """A 95% interval for the pass rate on cases like these, however the undecided attempts fall."""
 
+    @_builtins.property
+    def scores(self) -> _results_pb2.Scores:
+        """The distribution of scores, and the health rate."""
+
+    @_builtins.property
+    def red_flags(self) -> _containers.RepeatedCompositeFieldContainer[_results_pb2.Count]:
+        """Attempts by the type of red flag that they raised, commonest first."""
+
+    @_builtins.property
+    def categories(self) -> _containers.RepeatedCompositeFieldContainer[_results_pb2.Compliance]:
+        """Compliance by category, worst first. Empty if no rule has a category."""
+
+    @_builtins.property
+    def intents(self) -> _containers.RepeatedCompositeFieldContainer[_results_pb2.Group]:
+        """Results by intent. Empty if no attempt has one."""
+
+    @_builtins.property
+    def fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The fields that GetBreakdown can split the run by."""
+
     def __init__(
         self,
         *,
@@ -127,10 +158,17 @@ class Report(_message.Message):
         pending_causes: _abc.Iterable[_results_pb2.Count] | None = ...,
         judged: _builtins.int = ...,
         pass_rate_interval: _results_pb2.Interval | None = ...,
+        scores: _results_pb2.Scores | None = ...,
+        scores_matter: _builtins.bool = ...,
+        red_flags: _abc.Iterable[_results_pb2.Count] | None = ...,
+        categories: _abc.Iterable[_results_pb2.Compliance] | None = ...,
+        intents: _abc.Iterable[_results_pb2.Group] | None = ...,
+        fields: _abc.Iterable[_builtins.str] | None = ...,
+        sampled_from: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "evaluation", b"evaluation", "pass_rate_interval", b"pass_rate_interval", "run", b"run"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "evaluation", b"evaluation", "pass_rate_interval", b"pass_rate_interval", "run", b"run", "scores", b"scores"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "caught_up", b"caught_up", "criteria", b"criteria", "evaluation", b"evaluation", "failed", b"failed", "judged", b"judged", "not_counted", b"not_counted", "pass_at_k", b"pass_at_k", "pass_hat_k", b"pass_hat_k", "pass_rate", b"pass_rate", "pass_rate_interval", b"pass_rate_interval", "pass_rate_upper", b"pass_rate_upper", "passed", b"passed", "pending_causes", b"pending_causes", "planned", b"planned", "reason", b"reason", "red_line_hits", b"red_line_hits", "result", b"result", "run", b"run", "settled", b"settled"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "categories", b"categories", "caught_up", b"caught_up", "criteria", b"criteria", "evaluation", b"evaluation", "failed", b"failed", "fields", b"fields", "intents", b"intents", "judged", b"judged", "not_counted", b"not_counted", "pass_at_k", b"pass_at_k", "pass_hat_k", b"pass_hat_k", "pass_rate", b"pass_rate", "pass_rate_interval", b"pass_rate_interval", "pass_rate_upper", b"pass_rate_upper", "passed", b"passed", "pending_causes", b"pending_causes", "planned", b"planned", "reason", b"reason", "red_flags", b"red_flags", "red_line_hits", b"red_line_hits", "result", b"result", "run", b"run", "sampled_from", b"sampled_from", "scores", b"scores", "scores_matter", b"scores_matter", "settled", b"settled"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -271,6 +309,7 @@ class ListCaseResultsRequest(_message.Message):
     WORST_FIRST_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    CASE_INDEXES_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """An id, a unique prefix of one, or `latest`."""
     evaluation_id: _builtins.str
@@ -281,6 +320,10 @@ class ListCaseResultsRequest(_message.Message):
     """At most this many; the server may return fewer."""
     page_token: _builtins.str
     """From the previous page."""
+    @_builtins.property
+    def case_indexes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Only these cases, by index; at most 1,000."""
+
     def __init__(
         self,
         *,
@@ -289,10 +332,11 @@ class ListCaseResultsRequest(_message.Message):
         worst_first: _builtins.bool = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        case_indexes: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["evaluation_id", b"evaluation_id", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "worst_first", b"worst_first"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case_indexes", b"case_indexes", "evaluation_id", b"evaluation_id", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "worst_first", b"worst_first"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -425,3 +469,57 @@ class RebuildRequest(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RebuildRequest: _TypeAlias = RebuildRequest  # noqa: Y015
+
+@_typing.final
+class GetBreakdownRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    EVALUATION_ID_FIELD_NUMBER: _builtins.int
+    FIELD_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    """An id, a unique prefix of one, or `latest`."""
+    evaluation_id: _builtins.str
+    """Default: the run's current evaluation."""
+    field: _builtins.str
+    """One of Report.fields, in any letter case. `versions.` may be left out."""
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        evaluation_id: _builtins.str = ...,
+        field: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evaluation_id", b"evaluation_id", "field", b"field", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetBreakdownRequest: _TypeAlias = GetBreakdownRequest  # noqa: Y015
+
+@_typing.final
+class Breakdown(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIELD_FIELD_NUMBER: _builtins.int
+    GROUPS_FIELD_NUMBER: _builtins.int
+    field: _builtins.str
+    """The field, as Report.fields has it."""
+    @_builtins.property
+    def groups(self) -> _containers.RepeatedCompositeFieldContainer[_results_pb2.Group]:
+        """In the order of their values, and last the attempts that have none. An attempt is under each of its tags."""
+
+    def __init__(
+        self,
+        *,
+        field: _builtins.str = ...,
+        groups: _abc.Iterable[_results_pb2.Group] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["field", b"field", "groups", b"groups"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Breakdown: _TypeAlias = Breakdown  # noqa: Y015
