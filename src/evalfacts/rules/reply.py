@@ -13,13 +13,20 @@ from evalfacts.v1.agent_pb2 import Citation, Message, Reply, Source, ToolCall, U
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _THINK = re.compile(r"\s*<think>")
 _COUNT = re.compile(r"(\d{1,18})(?:\.0*)?")
+_JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+]?[0-9]+)?")
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
-class Number(str):
-    """A JSON number as it was spelled in a file, so that 1.10 does not become 1.1."""
+class Unquoted(str):
+    """A number or a boolean as it was spelled in a file, so that 1.10 does not become 1.1."""
 
     __slots__ = ()
+
+    def json(self) -> str:
+        if _JSON_LITERAL.fullmatch(self.lower()):
+            return self.lower() if self.isalpha() else str(self)
+        # YAML also has +5, .5 and 5.
+        return self[1:] if self[1:].isdigit() and self[0] == "+" else json_text(float(self))
 
 
 def clean(text: str) -> str:
@@ -30,9 +37,9 @@ def clean(text: str) -> str:
 
 
 def json_text(value: Any) -> str:
-    """Compact JSON in which a Number keeps its spelling."""
-    if isinstance(value, Number):
-        return str(value)
+    """Compact JSON in which a number from a file keeps its spelling."""
+    if isinstance(value, Unquoted):
+        return value.json()
     if isinstance(value, Mapping):
         return "{" + ",".join(f"{json_text(str(key))}:{json_text(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
