@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+from google.protobuf.timestamp_pb2 import Timestamp
 from sqlalchemy import JSON, bindparam, case, column, func, select, text, update
 
-from evalfacts.runtime.database import AnyRow, to_timestamp
+from evalfacts.runtime.database import AnyRow
 from evalfacts.runtime.lease import is_orphan
 from evalfacts.runtime.service import Runtime
 from evalfacts.v1.executor_pb2 import OUTCOME_CANCELED, OUTCOME_UNKNOWN, Attempt
@@ -35,6 +36,7 @@ Claim = Mapping[str, Any]
 
 
 def blank_attempt(claim: Claim, case_id: str) -> Attempt:
+    started = datetime.fromisoformat(claim["started_at"])
     return Attempt(
         id=claim["attempt_id"],
         run_id=claim["run_id"],
@@ -42,7 +44,7 @@ def blank_attempt(claim: Claim, case_id: str) -> Attempt:
         case_index=claim["case_index"],
         slot=claim["slot"],
         replaces_attempt_id=claim["replaces"],
-        start_time=to_timestamp(datetime.fromisoformat(claim["started_at"])),
+        start_time=Timestamp(seconds=int(started.timestamp()), nanos=1000 * started.microsecond),
     )
 
 

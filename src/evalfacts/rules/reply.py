@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from evalfacts.v1.agent_pb2 import Citation, Message, Reply, Source, ToolCall, Usage
+from evalfacts.v1.agent_pb2 import Citation, Message, Reply, Source, ToolCall
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _THINK = re.compile(r"\s*<think>")
@@ -67,16 +67,26 @@ def split_reasoning(text: str) -> tuple[str, str]:
 
 def to_reply(data: Mapping[str, Any]) -> Reply:
     """Keys that a reply does not have are ignored."""
+    reply = Reply()
+    for key, value in data.items():
+        read_field(reply, key, value)
     try:
-        answer, thought = split_reasoning(to_text(data.get("answer")))
+        reply.answer, thought = split_reasoning(to_text(data.get("answer")))
         stated = to_text(data.get("reasoning") or data.get("reasoning_content"))
-        reply = Reply(answer=answer, reasoning="\n\n".join(filter(None, (stated, thought))))
-        for key, value in data.items():
-            if value is not None and value != "":
-                _set(reply, key, value)
     except RecursionError:
         raise ValueError("reply: it is nested too deeply") from None
+    if stated or thought:
+        reply.reasoning = "\n\n".join(filter(None, (stated, thought)))
     return reply
+
+
+def read_field(reply: Reply, key: str, value: Any) -> None:
+    """Sets any field but the answer and the reasoning."""
+    try:
+        if value is not None and value != "":
+            _set(reply, key, value)
+    except RecursionError:
+        raise ValueError(f"{key}: it is nested too deeply") from None
 
 
 def _set(reply: Reply, key: str, value: Any) -> None:
@@ -95,7 +105,7 @@ def _set(reply: Reply, key: str, value: Any) -> None:
             usage = _object(value, key)
             read = _tokens(usage, "input_tokens", "prompt_tokens")
             written = _tokens(usage, "output_tokens", "completion_tokens")
-            reply.usage.CopyFrom(Usage(input_tokens=read, output_tokens=written))
+            reply.usage.input_tokens, reply.usage.output_tokens = read, written
         case "versions":
             for name, version in _object(value, key).items():
                 if version is not None:
@@ -191,10 +201,10 @@ def _citation(value: Any, index: int) -> Citation:
 
 def _tokens(usage: Mapping[str, Any], *names: str) -> int:
     for name in names:
-        if usage.get(name) is not None:
-            count = _COUNT.fullmatch(to_text(usage[name]))
+        if (value := usage.get(name)) is not None:
+            count = _COUNT.fullmatch(str(value))
             if not count:
-                raise ValueError(f"usage.{name}: expected a whole number, not {_shown(usage[name])}")
+                raise ValueError(f"usage.{name}: expected a whole number, not {_shown(value)}")
             return int(count[1])
     return 0
 
@@ -212,7 +222,7 @@ def _object(value: Any, field: str) -> Mapping[str, Any]:
 
 
 def _word(value: Any, field: str) -> str:
-    if isinstance(value, Mapping | list | tuple):
+    if not isinstance(value, str) and isinstance(value, Mapping | list | tuple):
         raise ValueError(f"{field}: expected text, not {_shown(value)}")
     return to_text(value)
 

@@ -22,4 +22,5 @@ def render(template: str, values: Mapping[str, str], escape: Callable[[str], str
 def case_values(case: Case) -> dict[str, str]:
     """What templates and `when` can name. For a conversation, `input` is its last user turn."""
     text = case.input or next((turn.content for turn in reversed(case.messages) if turn.role == "user"), "")
-    return {**case.fields, "id": case.id, "input": text, "intent": case.intent}
+    fields = case.fields  # unpacking a protobuf map takes several times as long
+    return {name: fields[name] for name in fields} | {"id": case.id, "input": text, "intent": case.intent}

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from evalfacts.rules.reply import to_messages, to_reply, to_text
+from evalfacts.rules.reply import read_field, to_messages, to_reply, to_text
 from evalfacts.runtime.exchange import parse_json
 from evalfacts.v1.agent_pb2 import Reply
 
@@ -14,7 +14,7 @@ class NotACompletion(ValueError):
     """The reply has no `choices[0].message`."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Completion:
     # The answer is the refusal, if there is no other text.
     reply: Reply
@@ -56,11 +56,9 @@ def read_completion(text: str) -> Completion:
     )
     # A gateway's odd bookkeeping says nothing about the answer.
     with suppress(ValueError):
-        reply.MergeFrom(to_reply({"usage": data.get("usage")}))
+        read_field(reply, "usage", data.get("usage"))
     try:
-        reply.MergeFrom(
-            to_reply({"tool_calls": message.get("tool_calls") or message.get("function_call") or None})
-        )
+        read_field(reply, "tool_calls", message.get("tool_calls") or message.get("function_call") or None)
     except ValueError as error:
         return Completion(reply, finish_reason, refusal, str(error))
     return Completion(reply, finish_reason, refusal)
