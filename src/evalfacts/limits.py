@@ -52,3 +52,11 @@ SPLIT_FIELDS = 64
 SPLIT_VALUES = 1000
 # The name or the value of such a field. Longer values are counted together.
 SPLIT_CHARS = 100
+# The judgments in one review queue.
+REVIEW_SIZE = 5000
+# The judgments of `rejudge --all` revisions that are read to measure jitter, newest revision first.
+JITTER_JUDGMENTS = 200_000
+# An audit bundle once unpacked, one line of it, and the files in it.
+BUNDLE_BYTES = 32 * 1024 * MIB
+BUNDLE_LINE_BYTES = 128 * MIB
+BUNDLE_MEMBERS = 10_000
