@@ -7,6 +7,7 @@ from evalfacts.v1 import judge_pb2, results_pb2
 from evalfacts.v1.judge_pb2 import STATUS_NOT_APPLICABLE, STATUS_PENDING, Judgment, JudgmentSet
 from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PENDING, AttemptResult, QuestionsCheck
 from evalfacts.v1.suite_pb2 import TARGET_SUGGESTED_QUESTIONS, Case, Criterion
+from evalfacts_aggregator.clusters import cluster_id, is_clustered
 from evalfacts_aggregator.score import score
 from evalfacts_aggregator.verdicts import Basis, attempt_verdict
 
@@ -59,6 +60,12 @@ def attempt_result(criteria: Sequence[Criterion], case: Case, judged: JudgmentSe
         result.result = RESULT_PENDING  # it can hit a red line, and cannot pass
     elif decided := score(basis, judged.judgments):
         result.score.CopyFrom(decided)
+    if result.result == RESULT_FAIL:
+        result.cluster_ids.extend(
+            cluster_id(criterion.red_flag_type, result.intent, criterion.id)
+            for criterion, status in basis
+            if status in UNMET and is_clustered(criterion, result.score.value)
+        )
     return result
 
 

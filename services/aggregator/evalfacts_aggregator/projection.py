@@ -9,9 +9,10 @@ from evalfacts.v1.executor_pb2 import OUTCOME_PRODUCT, Attempt
 from evalfacts.v1.judge_pb2 import STATUS_PENDING, JudgmentSet
 from evalfacts.v1.planner_pb2 import PlanCase
 from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PASS, AttemptResult, CaseResult
-from evalfacts.v1.suite_pb2 import Case, Suite
+from evalfacts.v1.suite_pb2 import Case, Criterion, Suite
 from evalfacts_aggregator import tally
 from evalfacts_aggregator.attempt_result import attempt_result
+from evalfacts_aggregator.groups import Fields, labels_of
 from evalfacts_aggregator.verdicts import case_verdict
 
 
@@ -25,8 +26,10 @@ class CaseState:
 class Projection:
     """Holds the cases that the facts touch, and how the facts change the tally."""
 
-    def __init__(self, suite: Suite, cases: dict[int, CaseState]) -> None:
+    def __init__(self, suite: Suite, cases: dict[int, CaseState], known: tally.Tally | None = None) -> None:
+        """To go on from earlier facts, `known` is their tally of the kinds in tally.FIELDS."""
         self._suite = suite
+        self._fields = Fields(known or Counter())
         self._changed: set[int] = set()
         self.cases = cases
         self.tally: tally.Tally = Counter()
@@ -59,16 +62,22 @@ class Projection:
         result = attempt_result(criteria, case, judged)
         state = self._change(judged.case_index)
         if previous:
-            self.tally.subtract(tally.attempt_keys(criteria, previous))
+            self._count_attempt(criteria, judged, case, previous, -1)
             _count(state.result, previous, -1)
         elif judged.counts:
             state.result.red_line_undecided -= state.has_red_lines
-        self.tally.update(tally.attempt_keys(criteria, result))
+        self._count_attempt(criteria, judged, case, result, 1)
         _count(state.result, result, 1)
         for finding in result.reference_basis:
             if finding.status == STATUS_PENDING:
                 self.examples.setdefault((tally.PENDING, finding.cause), finding.note)
         return result
+
+    def _count_attempt(
+        self, criteria: list[Criterion], judged: JudgmentSet, case: Case, result: AttemptResult, sign: int
+    ) -> None:
+        labels = self._fields.admit(labels_of(judged, case, result.intent), self.tally)
+        tally.count_attempt(self.tally, criteria, result, labels, sign)
 
     def _change(self, index: int) -> CaseState:
         state = self.cases[index]

@@ -173,10 +173,13 @@ async def _project(
     connection: AsyncConnection, plan: Plan, evaluation_id: str, batch: _Batch
 ) -> list[AttemptResult]:
     touched = {attempt.case_index for attempt in batch.attempts} | batch.judged_cases.keys()
-    projection = Projection(plan.content.suite, await store.read_cases(connection, evaluation_id, touched))
+    known = (await store.read_tally(connection, evaluation_id, tally.FIELDS))[0] if batch.sets else None
+    cases = await store.read_cases(connection, evaluation_id, touched)
+    projection = Projection(plan.content.suite, cases, known)
     results = await store.read_attempts(
         connection, evaluation_id, [s.attempt_id for s in batch.sets if s.revision]
     )
+    replaced = list(results.values())
     for case in batch.new_cases:
         projection.add_case(case)
     for attempt in batch.attempts:
@@ -188,6 +191,7 @@ async def _project(
         )
     await store.write_cases(connection, evaluation_id, projection.decide_cases())
     await store.write_attempts(connection, evaluation_id, results.values())
+    await store.write_members(connection, evaluation_id, replaced, results.values())
     await store.add_tally(connection, evaluation_id, projection.tally, projection.examples)
     return list(results.values())
 

@@ -1,8 +1,10 @@
 """A run's report, from its tally."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from evalfacts import limits
+from evalfacts.rules.dimensions import INTENT
 from evalfacts.rules.rubric import is_observable
 from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.executor_pb2 import RUN_STATE_RUNNING, Run
@@ -14,11 +16,12 @@ from evalfacts.v1.results_pb2 import (
     RESULT_PASS,
     RESULT_PENDING,
     CaseCounts,
+    Compliance,
     Count,
     CriterionResult,
 )
 from evalfacts.v1.suite_pb2 import MODE_EXPLORATORY, Suite
-from evalfacts_aggregator import rates, tally
+from evalfacts_aggregator import groups, rates, tally
 from evalfacts_aggregator.tally import Key, Tally, of_kind
 from evalfacts_aggregator.verdicts import run_verdict
 
@@ -32,7 +35,7 @@ def make_report(
     *,
     caught_up: bool,
 ) -> Report:
-    """With only the kinds of tally.SUMMARY, the rates by k, the criteria and `not_counted` are left empty."""
+    """With only the kinds of tally.SUMMARY, it has the verdict, the pass rate and `pending_causes`."""
     passed, failed = counts[tally.ATTEMPTS, RESULT_PASS], counts[tally.ATTEMPTS, RESULT_FAIL]
     cases = CaseCounts(
         passed=counts[tally.CASES, RESULT_PASS],
@@ -44,7 +47,7 @@ def make_report(
     passes = {(n, passes): count for (n, passes), count in of_kind(counts, tally.PASSES).items()}
     # Over all that is planned. A rate over decided attempts is biased: checkers fail at once, passes wait.
     low, high = passed / run.planned, (run.planned - failed) / run.planned
-    hits = counts[(tally.HITS,)]
+    hits, fields = counts[(tally.HITS,)], groups.fields_of(counts)
     report = Report(
         run=run,
         evaluation=evaluation,
@@ -65,6 +68,13 @@ def make_report(
         criteria=_criteria(plan.suite, counts),
         not_counted=_commonest(counts, tally.NOT_COUNTED, examples),
         pending_causes=_commonest(counts, tally.PENDING, examples),
+        scores=groups.overall(counts).scores,
+        scores_matter=plan.judge_calls > 0 or plan.suite.agent.HasField("recorded"),
+        red_flags=_commonest(counts, tally.RED_FLAGS, examples),
+        categories=_categories(counts),
+        intents=groups.groups_by(counts, INTENT) if INTENT in fields else (),
+        fields=fields,
+        sampled_from=plan.sampled_from,
     )
     report.reason = _reason(report, plan.case_count)
     return report
@@ -92,20 +102,37 @@ def _criteria(suite: Suite, counts: Tally) -> list[CriterionResult]:
             id=each.id,
             red_flag_type=each.red_flag_type,
             advisory=each.advisory,
+            category=each.category,
             not_assessable=not is_observable(each),
+            text="" if is_observable(each) else each.text[: limits.NOTE_CHARS],
         )
         for each in suite.criteria
     }
     findings = sorted(of_kind(counts, tally.FINDINGS).items(), key=lambda item: (not item[0][1], item[0]))
-    for (name, red_flag_type, advisory, status), count in findings:
+    for (name, flag, advisory, category, observable, status), count in findings:
         if name not in found:
-            found[name] = CriterionResult(id=name, red_flag_type=red_flag_type, advisory=advisory)
+            found[name] = CriterionResult(
+                id=name,
+                red_flag_type=flag,
+                advisory=advisory,
+                category=category,
+                not_assessable=not observable,
+            )
         column = Status.Name(status).removeprefix("STATUS_").lower()
         setattr(found[name], column, getattr(found[name], column) + count)
     for result in found.values():
         if assessed := result.followed + result.partial + result.violated:
             result.compliance = result.followed / assessed
     return list(found.values())[: limits.PAGE_ITEMS]
+
+
+def _categories(counts: Tally) -> list[Compliance]:
+    statuses: defaultdict[str, Counter[int]] = defaultdict(Counter)
+    for (_, _, advisory, category, _, status), count in of_kind(counts, tally.FINDINGS).items():
+        if category and not advisory:
+            statuses[category][status] += count
+    found = [groups.compliance(category, counted) for category, counted in sorted(statuses.items())]
+    return sorted(found, key=lambda each: (not each.HasField("rate"), each.rate))[: limits.PAGE_ITEMS]
 
 
 def _reason(report: Report, case_count: int) -> str:

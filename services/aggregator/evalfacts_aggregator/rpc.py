@@ -11,10 +11,14 @@ from evalfacts.runtime.caller import Caller
 from evalfacts.runtime.requests import once
 from evalfacts.runtime.service import Runtime
 from evalfacts.v1 import aggregator_pb2 as pb
-from evalfacts_aggregator import listings, store
+from evalfacts.v1 import review_pb2
+from evalfacts.v1.clusters_pb2 import ListClustersRequest, ListClustersResponse
+from evalfacts_aggregator import breakdowns, listings, store
 from evalfacts_aggregator.announcements import run_settled
+from evalfacts_aggregator.calibration import calibrate
 from evalfacts_aggregator.projector import Projector
 from evalfacts_aggregator.reports import Reports
+from evalfacts_aggregator.review_queue import ReviewQueues
 from evalfacts_aggregator.tables import projections
 
 
@@ -23,6 +27,7 @@ class AggregatorRpc:
         self._runtime = runtime
         self._projector = projector
         self._reports = Reports(runtime, projector)
+        self._review_queues = ReviewQueues(runtime)
 
     async def WatchRun(
         self, request: pb.WatchRunRequest, caller: Caller
@@ -44,6 +49,14 @@ class AggregatorRpc:
     async def GetReport(self, request: pb.GetReportRequest, caller: Caller) -> pb.Report:
         return await self._reports.get(caller, request.run_id, request.evaluation_id, whole=True)
 
+    async def GetBreakdown(self, request: pb.GetBreakdownRequest, caller: Caller) -> pb.Breakdown:
+        report = await self._reports.get(caller, request.run_id, request.evaluation_id)
+        return await breakdowns.breakdown(self._runtime.db, report.evaluation.id, request.field)
+
+    async def ListClusters(self, request: ListClustersRequest, caller: Caller) -> ListClustersResponse:
+        report = await self._reports.get(caller, request.run_id, request.evaluation_id)
+        return await breakdowns.list_clusters(self._runtime.db, report.evaluation.id, request)
+
     async def ListCaseResults(
         self, request: pb.ListCaseResultsRequest, caller: Caller
     ) -> pb.ListCaseResultsResponse:
@@ -55,6 +68,17 @@ class AggregatorRpc:
     ) -> pb.ListAttemptResultsResponse:
         report = await self._reports.get(caller, request.run_id, request.evaluation_id)
         return await listings.list_attempts(self._runtime.db, report.evaluation.id, request)
+
+    async def ListReviewItems(
+        self, request: review_pb2.ListReviewItemsRequest, caller: Caller
+    ) -> review_pb2.ListReviewItemsResponse:
+        return await self._review_queues.page(await self._reports.get(caller, request.run_id, ""), request)
+
+    async def GetCalibration(
+        self, request: review_pb2.GetCalibrationRequest, caller: Caller
+    ) -> review_pb2.Calibration:
+        report = await self._reports.get(caller, request.run_id, request.evaluation_id)
+        return await calibrate(self._runtime, report.evaluation)
 
     async def Rebuild(self, request: pb.RebuildRequest, caller: Caller) -> pb.Report:
         run = await self._runtime.find_run(caller, request.run_id)

@@ -1,12 +1,13 @@
 """Reads and writes the projections, within the caller's transaction."""
 
-from collections import Counter
+import hashlib
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import orjson
-from sqlalchemy import Integer, Table, any_, bindparam, delete, func, select, update
+from sqlalchemy import Integer, Table, any_, bindparam, delete, func, select, true, update
 from sqlalchemy.dialects.postgresql import Insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -21,8 +22,10 @@ from evalfacts.v1.results_pb2 import (
     AttemptResult,
     CaseResult,
 )
+from evalfacts_aggregator import tally
+from evalfacts_aggregator.clusters import memberships
 from evalfacts_aggregator.projection import CaseState
-from evalfacts_aggregator.tables import attempt_results, case_results, projections, tallies
+from evalfacts_aggregator.tables import attempt_results, case_results, members, projections, tallies
 from evalfacts_aggregator.tally import Key, Tally
 
 _RANKS = {RESULT_FAIL: 1, RESULT_PENDING: 2, RESULT_EXPLORATORY: 3, RESULT_PASS: 4}
@@ -34,8 +37,23 @@ _CASES = select(case_results.c.case_index, case_results.c.body, case_results.c.h
 _ATTEMPTS = select(attempt_results.c.attempt_id, attempt_results.c.body).where(
     attempt_results.c.evaluation_id == bindparam("id"), attempt_results.c.attempt_id == any_(array("ids", Id))
 )
-_TALLY = select(tallies).where(tallies.c.evaluation_id == bindparam("id"))
-_TALLY_OF_KINDS = _TALLY.where(tallies.c.kind == any_(array("kinds", Id)))
+_TALLY = select(tallies.c.kind, tallies.c.key, tallies.c["count"], tallies.c.example).where(
+    tallies.c.evaluation_id == bindparam("id"), tallies.c.kind == any_(array("kinds", Id))
+)
+_clusters = func.unnest(array("clusters", Id)).table_valued("id").render_derived()
+_first = (
+    select(members)
+    .where(members.c.evaluation_id == bindparam("id"), members.c.cluster_id == _clusters.c.id)
+    .order_by(members.c.rank, members.c.attempt_id)
+    .limit(bindparam("most"))
+    .lateral()
+)
+_MEMBERS = (
+    select(_first.c.cluster_id, _first.c.attempt_id)
+    .join_from(_clusters, _first, true())
+    .order_by(_first.c.rank, _first.c.attempt_id)
+)
+_LEAVE = delete(members).where(*(column == bindparam(f"old_{column.name}") for column in members.c))
 
 
 @cache
@@ -77,17 +95,47 @@ async def read_attempts(
 async def read_tally(
     connection: AsyncConnection, evaluation_id: str, kinds: Sequence[str] = ()
 ) -> tuple[Tally, dict[Key, str]]:
-    """The counts of these kinds, or of all, and their examples."""
+    """The counts of these kinds, or of all that a report needs, and their examples."""
     counts: Tally = Counter()
     examples = {}
-    query = _TALLY_OF_KINDS if kinds else _TALLY
-    for _, kind, rest, count, example in await connection.execute(
-        query, {"id": evaluation_id, "kinds": kinds}
-    ):
+    rows = await connection.execute(_TALLY, {"id": evaluation_id, "kinds": kinds or tally.REPORT})
+    for kind, rest, count, example in rows:
         counts[key := (kind, *orjson.loads(rest))] = count
         if example:
             examples[key] = example.decode()
     return counts, examples
+
+
+async def read_members(
+    connection: AsyncConnection, evaluation_id: str, cluster_ids: set[str], most: int
+) -> defaultdict[str, list[str]]:
+    """The ids of each cluster's first attempts."""
+    found = defaultdict(list)
+    values = {"id": evaluation_id, "clusters": list(cluster_ids), "most": most}
+    for cluster_id, attempt_id in await connection.execute(_MEMBERS, values) if most else ():
+        found[cluster_id].append(attempt_id)
+    return found
+
+
+async def write_members(
+    connection: AsyncConnection,
+    evaluation_id: str,
+    old: Iterable[AttemptResult],
+    new: Iterable[AttemptResult],
+) -> None:
+    before, after = (
+        {
+            (evaluation_id, *place, attempt.attempt_id)
+            for attempt in attempts
+            for place in memberships(attempt)
+        }
+        for attempts in (old, new)
+    )
+    if gone := before - after:
+        names = [f"old_{column.name}" for column in members.c]
+        await connection.execute(_LEAVE, [dict(zip(names, row, strict=True)) for row in gone])
+    if come := list(after - before):
+        await connection.execute(bulk_insert(members, *members.c.keys()), columns(come, *members.c.keys()))
 
 
 async def write_cases(connection: AsyncConnection, evaluation_id: str, cases: Iterable[CaseState]) -> None:
@@ -121,7 +169,8 @@ async def add_tally(
         (
             evaluation_id,
             key[0],
-            orjson.dumps(key[1:]),
+            hashlib.sha256(rest := orjson.dumps(key[1:])).digest()[:16],
+            rest,
             count,
             examples[key].encode() if key in examples else None,
         )
@@ -129,11 +178,16 @@ async def add_tally(
         if count or key in examples
     ]
     await _write(connection, tallies, rows)
+    # The values are read with every batch, so those of a dropped field must not stay as zeros.
+    if any(kind == tally.DROPPED for _, kind, *_ in rows):
+        await connection.execute(
+            delete(tallies).filter_by(evaluation_id=evaluation_id, kind=tally.VALUES, count=0)
+        )
 
 
 async def forget(connection: AsyncConnection, evaluation_id: str) -> None:
     """Drops an evaluation's results, so that its facts are read again from the start."""
     rewind = update(projections).filter_by(evaluation_id=evaluation_id)
     await connection.execute(rewind.values(cases_read=0, attempts_read=0, judgments_read=0))
-    for table in (attempt_results, case_results, tallies):
+    for table in (attempt_results, case_results, members, tallies):
         await connection.execute(delete(table).filter_by(evaluation_id=evaluation_id))

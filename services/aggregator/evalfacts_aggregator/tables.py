@@ -1,6 +1,6 @@
 """The aggregator's tables. None holds a fact: all but `announcements` can be dropped and made again."""
 
-from sqlalchemy import Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text, text
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text, text
 
 from evalfacts.runtime.tables import MUTABLE, Id, counter
 
@@ -58,13 +58,26 @@ attempt_results = Table(
     info=MUTABLE,
 )
 
+# Each cluster's attempts and each intent's healthy ones, in the order in which they serve as samples.
+members = Table(
+    "members",
+    metadata,
+    Column("evaluation_id", Id, primary_key=True),
+    Column("cluster_id", Id, primary_key=True),
+    Column("rank", BigInteger, primary_key=True),
+    Column("attempt_id", Id, primary_key=True),
+    info=MUTABLE,
+)
+
 # See tally.py.
 tallies = Table(
     "tallies",
     metadata,
     Column("evaluation_id", Id, primary_key=True),
     Column("kind", Id, primary_key=True),
-    Column("key", LargeBinary, primary_key=True),
+    # Of the key, which may be too long for an index.
+    Column("digest", LargeBinary, primary_key=True),
+    Column("key", LargeBinary, nullable=False),
     counter("count"),
     Column("example", LargeBinary),
     info=MUTABLE,

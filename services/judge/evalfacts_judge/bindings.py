@@ -2,27 +2,17 @@
 
 from collections.abc import Iterable
 
+from evalfacts.rules.bindings import is_persons, key_of
+from evalfacts.rules.dimensions import attempt_dimensions
 from evalfacts.rules.rubric import INTENT
 from evalfacts.v1.executor_pb2 import OUTCOME_PRODUCT, Attempt
 from evalfacts.v1.judge_pb2 import (
-    EVALUATOR_KIND_PERSON,
     EVALUATOR_KIND_PROGRAM,
     STATUS_NOT_APPLICABLE,
     Evaluation,
     Judgment,
     JudgmentSet,
 )
-
-Key = tuple[str, str, str]
-
-
-def key_of(judgment: Judgment) -> Key:
-    """What a judgment is about. One binding is in effect for each."""
-    return judgment.criterion_id, judgment.citation.source_id, judgment.citation.claim
-
-
-def is_persons(judgment: Judgment) -> bool:
-    return judgment.evaluator_kind == EVALUATOR_KIND_PERSON
 
 
 def binding_id(evaluation: Evaluation, revision: int) -> str:
@@ -39,6 +29,7 @@ def next_set(evaluation: Evaluation, attempt: Attempt, previous: JudgmentSet | N
         slot=attempt.slot,
         counts=attempt.outcome == OUTCOME_PRODUCT,
         has_suggestions=bool(attempt.reply.suggested_questions),
+        dimensions=attempt_dimensions(attempt),
     )
     new.create_time.GetCurrentTime()
     return new

@@ -7,6 +7,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from evalfacts import limits
 from evalfacts.client.api import get_all
 from evalfacts.errors import Code, Fault, Refused, invalid
+from evalfacts.rules.dimensions import attempt_dimensions
+from evalfacts.rules.reply import json_text
 from evalfacts.rules.rubric import INTENT
 from evalfacts.runtime.caller import Caller
 from evalfacts.runtime.requests import once
@@ -84,7 +86,10 @@ def _outline(attempt: Attempt) -> Attempt:
         case_index=attempt.case_index,
         slot=attempt.slot,
         outcome=attempt.outcome,
-        reply=Reply(suggested_questions=attempt.reply.suggested_questions[:1]),
+        reply=Reply(
+            suggested_questions=attempt.reply.suggested_questions[:1],
+            metadata_json=json_text(attempt_dimensions(attempt)),
+        ),
     )
 
 

@@ -1,18 +1,20 @@
 """Where a plan's cases come from."""
 
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, func, literal, select, true
+from sqlalchemy import ColumnElement, case, func, literal, select, true
 
 from evalfacts.runtime.database import Database
+from evalfacts.runtime.paging import read_page
 from evalfacts.v1.planner_pb2 import CatalogItem
 from evalfacts.v1.suite_pb2 import Case, RecordedRow, Suite
-from evalfacts_planner.collection_store import collection_of, scan
+from evalfacts_planner.collection_store import collection_of, read_members, scan
 from evalfacts_planner.demands import Rubric
 from evalfacts_planner.recorded import case_of
 from evalfacts_planner.revision_store import retired_because
-from evalfacts_planner.tables import IN_ORDER, entries, recorded_rows, revisions, suite_cases
+from evalfacts_planner.tables import entries, recorded_rows, revisions, suite_cases
 
 
 class SourceCase(NamedTuple):
@@ -37,7 +39,9 @@ async def published(
         .join_from(entries, revision, true())
         .where(retired_because(entries.c.revision_id).is_(None))
     )
-    async for row in scan(db, query, entries.c.name, func.length(revision.c.body)):
+    async for row in scan(
+        partial(read_page, db, query, keys=[entries.c.name], weight=func.length(revision.c.body))
+    ):
         yield row.revision_id, CatalogItem.FromString(row.body)
 
 
@@ -66,18 +70,18 @@ async def _given(db: Database, project: str, item: CatalogItem) -> AsyncIterator
         .join_from(suite_cases, revision, true())
         .where(member.collection == collection_of(project, suite_cases, item.cases_hash))
     )
-    async for row in scan(db, query, member.position, func.length(revision.c.body)):
+    async for row in scan(partial(read_members, db, query, position=member.position)):
         yield SourceCase(CatalogItem.FromString(row[0]).case, *row[1:4])
 
 
 async def _defined(db: Database, project: str, suite: Suite) -> AsyncIterator[SourceCase]:
     stored, fields = recorded_rows.c, Rubric(suite).fields
+    # A case's first row defines it.
     query = select(
-        stored.body, stored.case_id, _row_count(project, suite, stored.case_id).label("rows")
-    ).where(
-        stored.collection == collection_of(project, recorded_rows, suite.agent.recorded.recording_hash),
-        stored.slot == 0,
-        IN_ORDER,
-    )
-    async for row in scan(db, query, stored.position, func.length(stored.body)):
-        yield SourceCase(case_of(RecordedRow.FromString(row.body), row.case_id, fields), rows=row.rows)
+        case((stored.slot == 0, stored.body)).label("body"),
+        stored.case_id,
+        case((stored.slot == 0, _row_count(project, suite, stored.case_id))).label("rows"),
+    ).where(stored.collection == collection_of(project, recorded_rows, suite.agent.recorded.recording_hash))
+    async for row in scan(partial(read_members, db, query, position=stored.position)):
+        if row.rows:
+            yield SourceCase(case_of(RecordedRow.FromString(row.body), row.case_id, fields), rows=row.rows)

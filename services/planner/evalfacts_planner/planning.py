@@ -26,6 +26,7 @@ from evalfacts_planner.exploring import checked, exploratory_suite, published_ca
 from evalfacts_planner.faults import Faults, quoted
 from evalfacts_planner.rejudging import keep_execution, matched
 from evalfacts_planner.remote_checks import DistinctChecks, check_remotely
+from evalfacts_planner.sampling import sampled
 from evalfacts_planner.selection import Placed, retired, selected
 from evalfacts_planner.spool import Spool
 from evalfacts_planner.suite_checks import count_faults
@@ -73,11 +74,14 @@ async def _draw_up(
         base = (await plan_store.get_plan(db, project, base_id)).content
         content.rejudge_of_plan_id = base_id
         keep_execution(content.suite, base.suite)
+        content.MergeFrom(PlanContent(sampled_from=base.sampled_from or None))
         override = Counts(base.n_override, base.k_override)
         content.MergeFrom(PlanContent(n_override=override.n or None, k_override=override.k or None))
         chosen = matched(sources, declared, plan_store.all_cases(db, project, base_id), override, faults)
     else:
         chosen = selected(sources, declared, request, content, faults)
+        if declared.HasField("sample"):
+            chosen = sampled(chosen, declared.sample, content, faults)
     if request.HasField("exploratory"):
         chosen = checked(chosen, declared, content.suite, faults)
 

@@ -11,7 +11,7 @@ from evalfacts_planner.faults import Faults, quoted
 from evalfacts_planner.selection import Placed, place_of, plan_case, retired
 from evalfacts_planner.spool import Spool
 
-_KEPT = ("name", "n", "k", "agent", "policy", "experiment_variable", "run_type", "mode")
+_KEPT = ("name", "n", "k", "agent", "policy", "experiment_variable", "run_type", "mode", "sample")
 
 
 def keep_execution(suite: Suite, base: Suite) -> None:

@@ -10,6 +10,7 @@ from evalfacts.errors import Fault
 from evalfacts.rules.rubric import RESERVED_IDS, is_observable, needs_model
 from evalfacts.v1.suite_pb2 import Criterion, HttpAgent, JudgeConfig, OpenAiAgent, Policy, Suite
 from evalfacts_planner.faults import name_faults, quoted, range_faults, size_faults, suggestion
+from evalfacts_planner.sampling import sample_faults
 from evalfacts_planner.secrets import secret_faults
 
 
@@ -20,6 +21,8 @@ def suite_faults(suite: Suite) -> Iterator[Fault]:
     yield from _enum_faults("", suite, "mode")
     yield from _agent_faults(suite)
     yield from _policy_faults(suite.policy)
+    if suite.HasField("sample"):
+        yield from sample_faults(suite.sample)
     if suite.HasField("judge"):
         yield from _judge_faults(suite.judge)
     elif suite.citations.support:

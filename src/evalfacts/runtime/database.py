@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import asyncpg
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -18,6 +18,7 @@ from sqlalchemy.types import TypeEngine
 from evalfacts.errors import Refused, not_found
 
 AnyRow = Row[*tuple[Any, ...]]
+Item = TypeVar("Item")
 
 
 def role_of(service: str) -> str:
@@ -108,7 +109,7 @@ def has_prefix(column: ColumnElement[str], prefix: str) -> ColumnElement[bool]:
     return (column >= prefix) & (column < f"{prefix}g")
 
 
-def only_match(kind: str, name: str, rows: Sequence[AnyRow]) -> AnyRow:
+def only_match(kind: str, name: str, rows: Sequence[Item]) -> Item:
     if len(rows) > 1:
         raise Refused(f"More than one {kind} matches {name!r}. Give more of its id.", reason="AMBIGUOUS_ID")
     if not rows:

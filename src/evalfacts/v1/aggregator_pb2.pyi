@@ -125,7 +125,7 @@ class Report(_message.Message):
 
     @_builtins.property
     def categories(self) -> _containers.RepeatedCompositeFieldContainer[_results_pb2.Compliance]:
-        """Compliance by category, worst first. Empty if no rule has a category."""
+        """Compliance by category, worst first."""
 
     @_builtins.property
     def intents(self) -> _containers.RepeatedCompositeFieldContainer[_results_pb2.Group]:

@@ -4,6 +4,8 @@ import grpc
 import warnings
 
 from evalfacts.v1 import aggregator_pb2 as evalfacts_dot_v1_dot_aggregator__pb2
+from evalfacts.v1 import clusters_pb2 as evalfacts_dot_v1_dot_clusters__pb2
+from evalfacts.v1 import review_pb2 as evalfacts_dot_v1_dot_review__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
@@ -45,6 +47,16 @@ class AggregatorStub:
                 request_serializer=evalfacts_dot_v1_dot_aggregator__pb2.GetReportRequest.SerializeToString,
                 response_deserializer=evalfacts_dot_v1_dot_aggregator__pb2.Report.FromString,
                 _registered_method=True)
+        self.GetBreakdown = channel.unary_unary(
+                '/evalfacts.v1.Aggregator/GetBreakdown',
+                request_serializer=evalfacts_dot_v1_dot_aggregator__pb2.GetBreakdownRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_aggregator__pb2.Breakdown.FromString,
+                _registered_method=True)
+        self.ListClusters = channel.unary_unary(
+                '/evalfacts.v1.Aggregator/ListClusters',
+                request_serializer=evalfacts_dot_v1_dot_clusters__pb2.ListClustersRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_clusters__pb2.ListClustersResponse.FromString,
+                _registered_method=True)
         self.ListCaseResults = channel.unary_unary(
                 '/evalfacts.v1.Aggregator/ListCaseResults',
                 request_serializer=evalfacts_dot_v1_dot_aggregator__pb2.ListCaseResultsRequest.SerializeToString,
@@ -54,6 +66,16 @@ class AggregatorStub:
                 '/evalfacts.v1.Aggregator/ListAttemptResults',
                 request_serializer=evalfacts_dot_v1_dot_aggregator__pb2.ListAttemptResultsRequest.SerializeToString,
                 response_deserializer=evalfacts_dot_v1_dot_aggregator__pb2.ListAttemptResultsResponse.FromString,
+                _registered_method=True)
+        self.ListReviewItems = channel.unary_unary(
+                '/evalfacts.v1.Aggregator/ListReviewItems',
+                request_serializer=evalfacts_dot_v1_dot_review__pb2.ListReviewItemsRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_review__pb2.ListReviewItemsResponse.FromString,
+                _registered_method=True)
+        self.GetCalibration = channel.unary_unary(
+                '/evalfacts.v1.Aggregator/GetCalibration',
+                request_serializer=evalfacts_dot_v1_dot_review__pb2.GetCalibrationRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_review__pb2.Calibration.FromString,
                 _registered_method=True)
         self.Rebuild = channel.unary_unary(
                 '/evalfacts.v1.Aggregator/Rebuild',
@@ -80,6 +102,20 @@ class AggregatorServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetBreakdown(self, request, context):
+        """Splits a run's results by a field of its attempts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListClusters(self, request, context):
+        """Lists a run's problem clusters.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListCaseResults(self, request, context):
         """Lists the verdicts of a run's cases.
         """
@@ -89,6 +125,20 @@ class AggregatorServicer:
 
     def ListAttemptResults(self, request, context):
         """Lists the verdicts of a run's judged attempts, by case and slot.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListReviewItems(self, request, context):
+        """Lists a seeded queue of the model's judgments for people to review.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetCalibration(self, request, context):
+        """Compares the model's judgments with people's, rule by rule.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -114,6 +164,16 @@ def add_AggregatorServicer_to_server(servicer, server):
                     request_deserializer=evalfacts_dot_v1_dot_aggregator__pb2.GetReportRequest.FromString,
                     response_serializer=evalfacts_dot_v1_dot_aggregator__pb2.Report.SerializeToString,
             ),
+            'GetBreakdown': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetBreakdown,
+                    request_deserializer=evalfacts_dot_v1_dot_aggregator__pb2.GetBreakdownRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_aggregator__pb2.Breakdown.SerializeToString,
+            ),
+            'ListClusters': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListClusters,
+                    request_deserializer=evalfacts_dot_v1_dot_clusters__pb2.ListClustersRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_clusters__pb2.ListClustersResponse.SerializeToString,
+            ),
             'ListCaseResults': grpc.unary_unary_rpc_method_handler(
                     servicer.ListCaseResults,
                     request_deserializer=evalfacts_dot_v1_dot_aggregator__pb2.ListCaseResultsRequest.FromString,
@@ -123,6 +183,16 @@ def add_AggregatorServicer_to_server(servicer, server):
                     servicer.ListAttemptResults,
                     request_deserializer=evalfacts_dot_v1_dot_aggregator__pb2.ListAttemptResultsRequest.FromString,
                     response_serializer=evalfacts_dot_v1_dot_aggregator__pb2.ListAttemptResultsResponse.SerializeToString,
+            ),
+            'ListReviewItems': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListReviewItems,
+                    request_deserializer=evalfacts_dot_v1_dot_review__pb2.ListReviewItemsRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_review__pb2.ListReviewItemsResponse.SerializeToString,
+            ),
+            'GetCalibration': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCalibration,
+                    request_deserializer=evalfacts_dot_v1_dot_review__pb2.GetCalibrationRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_review__pb2.Calibration.SerializeToString,
             ),
             'Rebuild': grpc.unary_unary_rpc_method_handler(
                     servicer.Rebuild,
@@ -196,6 +266,60 @@ class Aggregator:
             _registered_method=True)
 
     @staticmethod
+    def GetBreakdown(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Aggregator/GetBreakdown',
+            evalfacts_dot_v1_dot_aggregator__pb2.GetBreakdownRequest.SerializeToString,
+            evalfacts_dot_v1_dot_aggregator__pb2.Breakdown.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListClusters(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Aggregator/ListClusters',
+            evalfacts_dot_v1_dot_clusters__pb2.ListClustersRequest.SerializeToString,
+            evalfacts_dot_v1_dot_clusters__pb2.ListClustersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ListCaseResults(request,
             target,
             options=(),
@@ -239,6 +363,60 @@ class Aggregator:
             '/evalfacts.v1.Aggregator/ListAttemptResults',
             evalfacts_dot_v1_dot_aggregator__pb2.ListAttemptResultsRequest.SerializeToString,
             evalfacts_dot_v1_dot_aggregator__pb2.ListAttemptResultsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListReviewItems(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Aggregator/ListReviewItems',
+            evalfacts_dot_v1_dot_review__pb2.ListReviewItemsRequest.SerializeToString,
+            evalfacts_dot_v1_dot_review__pb2.ListReviewItemsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCalibration(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Aggregator/GetCalibration',
+            evalfacts_dot_v1_dot_review__pb2.GetCalibrationRequest.SerializeToString,
+            evalfacts_dot_v1_dot_review__pb2.Calibration.FromString,
             options,
             channel_credentials,
             insecure,

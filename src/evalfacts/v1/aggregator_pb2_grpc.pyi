@@ -5,6 +5,8 @@ isort:skip_file
 
 from collections import abc as _abc
 from evalfacts.v1 import aggregator_pb2 as _aggregator_pb2
+from evalfacts.v1 import clusters_pb2 as _clusters_pb2
+from evalfacts.v1 import review_pb2 as _review_pb2
 from grpc import aio as _aio
 import abc as _abc_1
 
@@ -20,10 +22,18 @@ class AggregatorStub:
     """Streams a run's progress, and ends with RunSettled. Each message is complete, so to resume, call again."""
     GetReport: _aio.UnaryUnaryMultiCallable[_aggregator_pb2.GetReportRequest, _aggregator_pb2.Report]
     """Reads a run's verdict and rates."""
+    GetBreakdown: _aio.UnaryUnaryMultiCallable[_aggregator_pb2.GetBreakdownRequest, _aggregator_pb2.Breakdown]
+    """Splits a run's results by a field of its attempts."""
+    ListClusters: _aio.UnaryUnaryMultiCallable[_clusters_pb2.ListClustersRequest, _clusters_pb2.ListClustersResponse]
+    """Lists a run's problem clusters."""
     ListCaseResults: _aio.UnaryUnaryMultiCallable[_aggregator_pb2.ListCaseResultsRequest, _aggregator_pb2.ListCaseResultsResponse]
     """Lists the verdicts of a run's cases."""
     ListAttemptResults: _aio.UnaryUnaryMultiCallable[_aggregator_pb2.ListAttemptResultsRequest, _aggregator_pb2.ListAttemptResultsResponse]
     """Lists the verdicts of a run's judged attempts, by case and slot."""
+    ListReviewItems: _aio.UnaryUnaryMultiCallable[_review_pb2.ListReviewItemsRequest, _review_pb2.ListReviewItemsResponse]
+    """Lists a seeded queue of the model's judgments for people to review."""
+    GetCalibration: _aio.UnaryUnaryMultiCallable[_review_pb2.GetCalibrationRequest, _review_pb2.Calibration]
+    """Compares the model's judgments with people's, rule by rule."""
     Rebuild: _aio.UnaryUnaryMultiCallable[_aggregator_pb2.RebuildRequest, _aggregator_pb2.Report]
     """Drops a run's projections and computes them again from the facts."""
 
@@ -47,6 +57,22 @@ class AggregatorServicer(metaclass=_abc_1.ABCMeta):
         """Reads a run's verdict and rates."""
 
     @_abc_1.abstractmethod
+    def GetBreakdown(
+        self,
+        request: _aggregator_pb2.GetBreakdownRequest,
+        context: _aio.ServicerContext[_aggregator_pb2.GetBreakdownRequest, _abc.Awaitable[_aggregator_pb2.Breakdown]],
+    ) -> _abc.Awaitable[_aggregator_pb2.Breakdown]:
+        """Splits a run's results by a field of its attempts."""
+
+    @_abc_1.abstractmethod
+    def ListClusters(
+        self,
+        request: _clusters_pb2.ListClustersRequest,
+        context: _aio.ServicerContext[_clusters_pb2.ListClustersRequest, _abc.Awaitable[_clusters_pb2.ListClustersResponse]],
+    ) -> _abc.Awaitable[_clusters_pb2.ListClustersResponse]:
+        """Lists a run's problem clusters."""
+
+    @_abc_1.abstractmethod
     def ListCaseResults(
         self,
         request: _aggregator_pb2.ListCaseResultsRequest,
@@ -61,6 +87,22 @@ class AggregatorServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_aggregator_pb2.ListAttemptResultsRequest, _abc.Awaitable[_aggregator_pb2.ListAttemptResultsResponse]],
     ) -> _abc.Awaitable[_aggregator_pb2.ListAttemptResultsResponse]:
         """Lists the verdicts of a run's judged attempts, by case and slot."""
+
+    @_abc_1.abstractmethod
+    def ListReviewItems(
+        self,
+        request: _review_pb2.ListReviewItemsRequest,
+        context: _aio.ServicerContext[_review_pb2.ListReviewItemsRequest, _abc.Awaitable[_review_pb2.ListReviewItemsResponse]],
+    ) -> _abc.Awaitable[_review_pb2.ListReviewItemsResponse]:
+        """Lists a seeded queue of the model's judgments for people to review."""
+
+    @_abc_1.abstractmethod
+    def GetCalibration(
+        self,
+        request: _review_pb2.GetCalibrationRequest,
+        context: _aio.ServicerContext[_review_pb2.GetCalibrationRequest, _abc.Awaitable[_review_pb2.Calibration]],
+    ) -> _abc.Awaitable[_review_pb2.Calibration]:
+        """Compares the model's judgments with people's, rule by rule."""
 
     @_abc_1.abstractmethod
     def Rebuild(

@@ -180,6 +180,7 @@ class Judgment(_message.Message):
     SCORE_EXPLANATION_FIELD_NUMBER: _builtins.int
     BINDING_ID_FIELD_NUMBER: _builtins.int
     REUSED_FROM_EVALUATION_ID_FIELD_NUMBER: _builtins.int
+    SAMPLE_WEIGHT_FIELD_NUMBER: _builtins.int
     criterion_id: _builtins.str
     """The criterion, or `intent` for the classification of the case."""
     criterion_revision_id: _builtins.str
@@ -210,6 +211,8 @@ class Judgment(_message.Message):
     """The binding that put it into effect; unique for the attempt and criterion. Empty if none did."""
     reused_from_evaluation_id: _builtins.str
     """The earlier evaluation in which it was made, when a rejudge reused it."""
+    sample_weight: _builtins.float
+    """For a person's, as in Override."""
     @_builtins.property
     def citation(self) -> _agent_pb2.Citation:
         """For `citation_support`, the claim and block that were judged."""
@@ -233,10 +236,11 @@ class Judgment(_message.Message):
         score_explanation: _builtins.str = ...,
         binding_id: _builtins.str = ...,
         reused_from_evaluation_id: _builtins.str = ...,
+        sample_weight: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["citation", b"citation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["basis_hash", b"basis_hash", "binding_id", b"binding_id", "cause", b"cause", "citation", b"citation", "criterion_id", b"criterion_id", "criterion_revision_id", b"criterion_revision_id", "evaluator", b"evaluator", "evaluator_kind", b"evaluator_kind", "evaluator_version", b"evaluator_version", "evidence", b"evidence", "intent", b"intent", "note", b"note", "proposed_score", b"proposed_score", "reused_from_evaluation_id", b"reused_from_evaluation_id", "score_explanation", b"score_explanation", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["basis_hash", b"basis_hash", "binding_id", b"binding_id", "cause", b"cause", "citation", b"citation", "criterion_id", b"criterion_id", "criterion_revision_id", b"criterion_revision_id", "evaluator", b"evaluator", "evaluator_kind", b"evaluator_kind", "evaluator_version", b"evaluator_version", "evidence", b"evidence", "intent", b"intent", "note", b"note", "proposed_score", b"proposed_score", "reused_from_evaluation_id", b"reused_from_evaluation_id", "sample_weight", b"sample_weight", "score_explanation", b"score_explanation", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -304,6 +308,26 @@ class JudgmentSet(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class DimensionsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     EVALUATION_ID_FIELD_NUMBER: _builtins.int
     SEQUENCE_FIELD_NUMBER: _builtins.int
     ATTEMPT_ID_FIELD_NUMBER: _builtins.int
@@ -317,6 +341,7 @@ class JudgmentSet(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     LAPSED_FIELD_NUMBER: _builtins.int
     HAS_SUGGESTIONS_FIELD_NUMBER: _builtins.int
+    DIMENSIONS_FIELD_NUMBER: _builtins.int
     evaluation_id: _builtins.str
     """The evaluation."""
     sequence: _builtins.int
@@ -353,6 +378,10 @@ class JudgmentSet(_message.Message):
     def lapsed(self) -> _containers.RepeatedCompositeFieldContainer[Global___Judgment]:
         """People's judgments from the evaluation before that no longer apply."""
 
+    @_builtins.property
+    def dimensions(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The attempt's short labels, such as its day, model, versions and metadata, by which reports are split."""
+
     def __init__(
         self,
         *,
@@ -369,10 +398,11 @@ class JudgmentSet(_message.Message):
         create_time: _timestamp_pb2.Timestamp | None = ...,
         lapsed: _abc.Iterable[Global___Judgment] | None = ...,
         has_suggestions: _builtins.bool = ...,
+        dimensions: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "calls", b"calls", "case_index", b"case_index", "counts", b"counts", "create_time", b"create_time", "evaluation_id", b"evaluation_id", "has_suggestions", b"has_suggestions", "judgments", b"judgments", "lapsed", b"lapsed", "revision", b"revision", "sequence", b"sequence", "slot", b"slot", "unbound", b"unbound"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "calls", b"calls", "case_index", b"case_index", "counts", b"counts", "create_time", b"create_time", "dimensions", b"dimensions", "evaluation_id", b"evaluation_id", "has_suggestions", b"has_suggestions", "judgments", b"judgments", "lapsed", b"lapsed", "revision", b"revision", "sequence", b"sequence", "slot", b"slot", "unbound", b"unbound"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -541,6 +571,7 @@ class Override(_message.Message):
     INTENT_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     BINDING_ID_FIELD_NUMBER: _builtins.int
+    SAMPLE_WEIGHT_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     """The attempt's whole id."""
     criterion_id: _builtins.str
@@ -553,6 +584,8 @@ class Override(_message.Message):
     """Why. Required."""
     binding_id: _builtins.str
     """The binding that the reviewer saw. It is required to replace another person's judgment."""
+    sample_weight: _builtins.float
+    """From the ReviewItem: above 0 if the judgment was drawn at random."""
     @_builtins.property
     def citation(self) -> _agent_pb2.Citation:
         """For `citation_support`, the block; and the claim, where that block is cited for more than one."""
@@ -567,10 +600,11 @@ class Override(_message.Message):
         intent: _builtins.str = ...,
         reason: _builtins.str = ...,
         binding_id: _builtins.str = ...,
+        sample_weight: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["citation", b"citation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "binding_id", b"binding_id", "citation", b"citation", "criterion_id", b"criterion_id", "intent", b"intent", "reason", b"reason", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "binding_id", b"binding_id", "citation", b"citation", "criterion_id", b"criterion_id", "intent", b"intent", "reason", b"reason", "sample_weight", b"sample_weight", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -649,6 +683,7 @@ class ListJudgmentsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     LAPSED_ONLY_FIELD_NUMBER: _builtins.int
+    REVISED_ONLY_FIELD_NUMBER: _builtins.int
     evaluation_id: _builtins.str
     """The evaluation."""
     after_sequence: _builtins.int
@@ -661,6 +696,8 @@ class ListJudgmentsRequest(_message.Message):
     """From the previous page."""
     lapsed_only: _builtins.bool
     """Only the sets that name lapsed overrides."""
+    revised_only: _builtins.bool
+    """Leave out each attempt's first set, unless a person made it. Every override is in what remains."""
     @_builtins.property
     def attempt_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Only these attempts; at most 1,000."""
@@ -675,10 +712,11 @@ class ListJudgmentsRequest(_message.Message):
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         lapsed_only: _builtins.bool = ...,
+        revised_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_sequence", b"after_sequence", "attempt_ids", b"attempt_ids", "calls", b"calls", "evaluation_id", b"evaluation_id", "lapsed_only", b"lapsed_only", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_sequence", b"after_sequence", "attempt_ids", b"attempt_ids", "calls", b"calls", "evaluation_id", b"evaluation_id", "lapsed_only", b"lapsed_only", "page_size", b"page_size", "page_token", b"page_token", "revised_only", b"revised_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -194,6 +194,7 @@ class PlanContent(_message.Message):
     REJUDGE_OF_PLAN_ID_FIELD_NUMBER: _builtins.int
     N_OVERRIDE_FIELD_NUMBER: _builtins.int
     K_OVERRIDE_FIELD_NUMBER: _builtins.int
+    SAMPLED_FROM_FIELD_NUMBER: _builtins.int
     suite_revision_id: _builtins.str
     """The suite revision. Empty for a plan made straight from cases."""
     suite_revision_number: _builtins.int
@@ -214,6 +215,8 @@ class PlanContent(_message.Message):
     """The N that the request asked for, if that changed any case."""
     k_override: _builtins.int
     """The K that the request asked for, if that changed any case."""
+    sampled_from: _builtins.int
+    """If the suite's `sample` left cases out, how many there were to choose from."""
     @_builtins.property
     def suite(self) -> _suite_pb2.Suite:
         """The suite with every default filled in and the built-in criteria added."""
@@ -237,19 +240,24 @@ class PlanContent(_message.Message):
         rejudge_of_plan_id: _builtins.str = ...,
         n_override: _builtins.int | None = ...,
         k_override: _builtins.int | None = ...,
+        sampled_from: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_k_override", b"_k_override", "_n_override", b"_n_override", "k_override", b"k_override", "n_override", b"n_override", "suite", b"suite"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_k_override", b"_k_override", "_n_override", b"_n_override", "_sampled_from", b"_sampled_from", "k_override", b"k_override", "n_override", b"n_override", "sampled_from", b"sampled_from", "suite", b"suite"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k_override", b"_k_override", "_n_override", b"_n_override", "agent_calls", b"agent_calls", "case_count", b"case_count", "cases_hash", b"cases_hash", "judge_calls", b"judge_calls", "k_override", b"k_override", "n_override", b"n_override", "planned", b"planned", "preflight", b"preflight", "rejudge_of_plan_id", b"rejudge_of_plan_id", "suite", b"suite", "suite_revision_id", b"suite_revision_id", "suite_revision_number", b"suite_revision_number"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k_override", b"_k_override", "_n_override", b"_n_override", "_sampled_from", b"_sampled_from", "agent_calls", b"agent_calls", "case_count", b"case_count", "cases_hash", b"cases_hash", "judge_calls", b"judge_calls", "k_override", b"k_override", "n_override", b"n_override", "planned", b"planned", "preflight", b"preflight", "rejudge_of_plan_id", b"rejudge_of_plan_id", "sampled_from", b"sampled_from", "suite", b"suite", "suite_revision_id", b"suite_revision_id", "suite_revision_number", b"suite_revision_number"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__k_override: _TypeAlias = _typing.Literal["k_override"]  # noqa: Y015
     _WhichOneofArgType__k_override: _TypeAlias = _typing.Literal["_k_override", b"_k_override"]  # noqa: Y015
     _WhichOneofReturnType__n_override: _TypeAlias = _typing.Literal["n_override"]  # noqa: Y015
     _WhichOneofArgType__n_override: _TypeAlias = _typing.Literal["_n_override", b"_n_override"]  # noqa: Y015
+    _WhichOneofReturnType__sampled_from: _TypeAlias = _typing.Literal["sampled_from"]  # noqa: Y015
+    _WhichOneofArgType__sampled_from: _TypeAlias = _typing.Literal["_sampled_from", b"_sampled_from"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__k_override) -> _WhichOneofReturnType__k_override | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__n_override) -> _WhichOneofReturnType__n_override | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sampled_from) -> _WhichOneofReturnType__sampled_from | None: ...
 
 Global___PlanContent: _TypeAlias = PlanContent  # noqa: Y015
 

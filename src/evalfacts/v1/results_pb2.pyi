@@ -82,6 +82,7 @@ class AttemptResult(_message.Message):
     REFERENCE_BASIS_FIELD_NUMBER: _builtins.int
     QUESTIONS_CHECK_FIELD_NUMBER: _builtins.int
     QUESTIONS_ISSUES_FIELD_NUMBER: _builtins.int
+    CLUSTER_IDS_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     """The attempt."""
     case_id: _builtins.str
@@ -120,6 +121,10 @@ class AttemptResult(_message.Message):
     def questions_issues(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The notes of the unmet criteria on the suggested questions."""
 
+    @_builtins.property
+    def cluster_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The problem clusters that it is in."""
+
     def __init__(
         self,
         *,
@@ -137,10 +142,11 @@ class AttemptResult(_message.Message):
         reference_basis: _abc.Iterable[Global___Finding] | None = ...,
         questions_check: Global___QuestionsCheck.ValueType = ...,
         questions_issues: _abc.Iterable[_builtins.str] | None = ...,
+        cluster_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["score", b"score"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "case_id", b"case_id", "case_index", b"case_index", "counts", b"counts", "intent", b"intent", "questions_check", b"questions_check", "questions_issues", b"questions_issues", "red_flag_types", b"red_flag_types", "red_line_undecided", b"red_line_undecided", "reference_basis", b"reference_basis", "result", b"result", "score", b"score", "slot", b"slot", "unmet_requirement_ids", b"unmet_requirement_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "case_id", b"case_id", "case_index", b"case_index", "cluster_ids", b"cluster_ids", "counts", b"counts", "intent", b"intent", "questions_check", b"questions_check", "questions_issues", b"questions_issues", "red_flag_types", b"red_flag_types", "red_line_undecided", b"red_line_undecided", "reference_basis", b"reference_basis", "result", b"result", "score", b"score", "slot", b"slot", "unmet_requirement_ids", b"unmet_requirement_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -326,6 +332,8 @@ class CriterionResult(_message.Message):
     PENDING_FIELD_NUMBER: _builtins.int
     COMPLIANCE_FIELD_NUMBER: _builtins.int
     NOT_ASSESSABLE_FIELD_NUMBER: _builtins.int
+    CATEGORY_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The criterion."""
     red_flag_type: _builtins.str
@@ -346,6 +354,10 @@ class CriterionResult(_message.Message):
     """followed / (followed + partial + violated). Absent when nothing was assessed."""
     not_assessable: _builtins.bool
     """The data cannot show it, so it is never assessed."""
+    category: _builtins.str
+    """Its category."""
+    text: _builtins.str
+    """For one of the suite's that is not assessable, its text: what the logs would have to show."""
     def __init__(
         self,
         *,
@@ -359,10 +371,12 @@ class CriterionResult(_message.Message):
         pending: _builtins.int = ...,
         compliance: _builtins.float | None = ...,
         not_assessable: _builtins.bool = ...,
+        category: _builtins.str = ...,
+        text: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_compliance", b"_compliance", "compliance", b"compliance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_compliance", b"_compliance", "advisory", b"advisory", "compliance", b"compliance", "followed", b"followed", "id", b"id", "not_applicable", b"not_applicable", "not_assessable", b"not_assessable", "partial", b"partial", "pending", b"pending", "red_flag_type", b"red_flag_type", "violated", b"violated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_compliance", b"_compliance", "advisory", b"advisory", "category", b"category", "compliance", b"compliance", "followed", b"followed", "id", b"id", "not_applicable", b"not_applicable", "not_assessable", b"not_assessable", "partial", b"partial", "pending", b"pending", "red_flag_type", b"red_flag_type", "text", b"text", "violated", b"violated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__compliance: _TypeAlias = _typing.Literal["compliance"]  # noqa: Y015
     _WhichOneofArgType__compliance: _TypeAlias = _typing.Literal["_compliance", b"_compliance"]  # noqa: Y015
@@ -421,3 +435,168 @@ class Interval(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Interval: _TypeAlias = Interval  # noqa: Y015
+
+@_typing.final
+class Compliance(_message.Message):
+    """How the rules of a category, or of a group of attempts, were kept. Advisory rules are left out."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    FOLLOWED_FIELD_NUMBER: _builtins.int
+    PARTIAL_FIELD_NUMBER: _builtins.int
+    VIOLATED_FIELD_NUMBER: _builtins.int
+    RATE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The category. Empty for a group."""
+    followed: _builtins.int
+    """Judgments of FOLLOWED."""
+    partial: _builtins.int
+    """Judgments of PARTIAL."""
+    violated: _builtins.int
+    """Judgments of VIOLATED."""
+    rate: _builtins.float
+    """followed / (followed + partial + violated). Absent when nothing was assessed."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        followed: _builtins.int = ...,
+        partial: _builtins.int = ...,
+        violated: _builtins.int = ...,
+        rate: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_rate", b"_rate", "rate", b"rate"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_rate", b"_rate", "followed", b"followed", "name", b"name", "partial", b"partial", "rate", b"rate", "violated", b"violated"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__rate: _TypeAlias = _typing.Literal["rate"]  # noqa: Y015
+    _WhichOneofArgType__rate: _TypeAlias = _typing.Literal["_rate", b"_rate"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__rate) -> _WhichOneofReturnType__rate | None: ...
+
+Global___Compliance: _TypeAlias = Compliance  # noqa: Y015
+
+@_typing.final
+class Scores(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNTS_FIELD_NUMBER: _builtins.int
+    UNSCORED_FIELD_NUMBER: _builtins.int
+    HEALTH_RATE_FIELD_NUMBER: _builtins.int
+    HEALTH_RATE_UPPER_FIELD_NUMBER: _builtins.int
+    unscored: _builtins.int
+    """Judged product attempts with no score, because a rule is pending."""
+    health_rate: _builtins.float
+    """Scores of 4 and 5 / judged product attempts. Absent when none is judged."""
+    health_rate_upper: _builtins.float
+    """The health rate if every unscored attempt turns out healthy."""
+    @_builtins.property
+    def counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """How many product attempts scored 1, 2, 3, 4 and 5."""
+
+    def __init__(
+        self,
+        *,
+        counts: _abc.Iterable[_builtins.int] | None = ...,
+        unscored: _builtins.int = ...,
+        health_rate: _builtins.float | None = ...,
+        health_rate_upper: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_health_rate", b"_health_rate", "_health_rate_upper", b"_health_rate_upper", "health_rate", b"health_rate", "health_rate_upper", b"health_rate_upper"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_health_rate", b"_health_rate", "_health_rate_upper", b"_health_rate_upper", "counts", b"counts", "health_rate", b"health_rate", "health_rate_upper", b"health_rate_upper", "unscored", b"unscored"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__health_rate: _TypeAlias = _typing.Literal["health_rate"]  # noqa: Y015
+    _WhichOneofArgType__health_rate: _TypeAlias = _typing.Literal["_health_rate", b"_health_rate"]  # noqa: Y015
+    _WhichOneofReturnType__health_rate_upper: _TypeAlias = _typing.Literal["health_rate_upper"]  # noqa: Y015
+    _WhichOneofArgType__health_rate_upper: _TypeAlias = _typing.Literal["_health_rate_upper", b"_health_rate_upper"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__health_rate) -> _WhichOneofReturnType__health_rate | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__health_rate_upper) -> _WhichOneofReturnType__health_rate_upper | None: ...
+
+Global___Scores: _TypeAlias = Scores  # noqa: Y015
+
+@_typing.final
+class Group(_message.Message):
+    """The judged attempts that have one value of a field."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUE_FIELD_NUMBER: _builtins.int
+    ATTEMPTS_FIELD_NUMBER: _builtins.int
+    PASSED_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    RED_LINE_HITS_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
+    COMPLIANCE_FIELD_NUMBER: _builtins.int
+    MOST_UNMET_FIELD_NUMBER: _builtins.int
+    value: _builtins.str
+    """The value. Empty for the attempts that have none."""
+    attempts: _builtins.int
+    """Its judged product attempts."""
+    passed: _builtins.int
+    """Of those, the ones that passed."""
+    failed: _builtins.int
+    """Of those, the ones that failed."""
+    red_line_hits: _builtins.int
+    """Attempts with an unmet red line, late and canceled ones included."""
+    @_builtins.property
+    def scores(self) -> Global___Scores:
+        """Their scores."""
+
+    @_builtins.property
+    def compliance(self) -> Global___Compliance:
+        """Over all their rules."""
+
+    @_builtins.property
+    def most_unmet(self) -> _containers.RepeatedCompositeFieldContainer[Global___UnmetRule]:
+        """The three rules that they most often left unmet."""
+
+    def __init__(
+        self,
+        *,
+        value: _builtins.str = ...,
+        attempts: _builtins.int = ...,
+        passed: _builtins.int = ...,
+        failed: _builtins.int = ...,
+        red_line_hits: _builtins.int = ...,
+        scores: Global___Scores | None = ...,
+        compliance: Global___Compliance | None = ...,
+        most_unmet: _abc.Iterable[Global___UnmetRule] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["compliance", b"compliance", "scores", b"scores"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "compliance", b"compliance", "failed", b"failed", "most_unmet", b"most_unmet", "passed", b"passed", "red_line_hits", b"red_line_hits", "scores", b"scores", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Group: _TypeAlias = Group  # noqa: Y015
+
+@_typing.final
+class UnmetRule(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    PARTIAL_FIELD_NUMBER: _builtins.int
+    VIOLATED_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The rule."""
+    partial: _builtins.int
+    """Attempts that followed it in part."""
+    violated: _builtins.int
+    """Attempts that violated it."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        partial: _builtins.int = ...,
+        violated: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "partial", b"partial", "violated", b"violated"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UnmetRule: _TypeAlias = UnmetRule  # noqa: Y015

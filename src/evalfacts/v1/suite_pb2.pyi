@@ -137,6 +137,7 @@ class Suite(_message.Message):
     CITATIONS_FIELD_NUMBER: _builtins.int
     RUN_TYPE_FIELD_NUMBER: _builtins.int
     MODE_FIELD_NUMBER: _builtins.int
+    SAMPLE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Names the suite within its project."""
     description: _builtins.str
@@ -183,6 +184,10 @@ class Suite(_message.Message):
     def citations(self) -> Global___CitationPolicy:
         """When present, switches the citation checks on."""
 
+    @_builtins.property
+    def sample(self) -> Global___Sample:
+        """When present, a plan takes only some of the cases."""
+
     def __init__(
         self,
         *,
@@ -201,10 +206,11 @@ class Suite(_message.Message):
         citations: Global___CitationPolicy | None = ...,
         run_type: _builtins.str = ...,
         mode: Global___Mode.ValueType = ...,
+        sample: Global___Sample | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_completed", b"_completed", "_k", b"_k", "_n", b"_n", "agent", b"agent", "citations", b"citations", "completed", b"completed", "judge", b"judge", "k", b"k", "n", b"n", "policy", b"policy"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_completed", b"_completed", "_k", b"_k", "_n", b"_n", "agent", b"agent", "citations", b"citations", "completed", b"completed", "judge", b"judge", "k", b"k", "n", b"n", "policy", b"policy", "sample", b"sample"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_completed", b"_completed", "_k", b"_k", "_n", b"_n", "agent", b"agent", "citations", b"citations", "completed", b"completed", "criteria", b"criteria", "description", b"description", "experiment_variable", b"experiment_variable", "intents", b"intents", "judge", b"judge", "k", b"k", "mode", b"mode", "n", b"n", "name", b"name", "policy", b"policy", "red_flag_types", b"red_flag_types", "run_type", b"run_type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_completed", b"_completed", "_k", b"_k", "_n", b"_n", "agent", b"agent", "citations", b"citations", "completed", b"completed", "criteria", b"criteria", "description", b"description", "experiment_variable", b"experiment_variable", "intents", b"intents", "judge", b"judge", "k", b"k", "mode", b"mode", "n", b"n", "name", b"name", "policy", b"policy", "red_flag_types", b"red_flag_types", "run_type", b"run_type", "sample", b"sample"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__completed: _TypeAlias = _typing.Literal["completed"]  # noqa: Y015
     _WhichOneofArgType__completed: _TypeAlias = _typing.Literal["_completed", b"_completed"]  # noqa: Y015
@@ -220,6 +226,36 @@ class Suite(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__n) -> _WhichOneofReturnType__n | None: ...
 
 Global___Suite: _TypeAlias = Suite  # noqa: Y015
+
+@_typing.final
+class Sample(_message.Message):
+    """A seeded choice of whole cases. In a log, a case is a conversation."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SIZE_FIELD_NUMBER: _builtins.int
+    SEED_FIELD_NUMBER: _builtins.int
+    BY_FIELD_NUMBER: _builtins.int
+    size: _builtins.int
+    """How many to take. With no more cases than this, all are taken."""
+    seed: _builtins.int
+    """The same seed takes the same cases, in whatever order they come."""
+    by: _builtins.str
+    """A field of the cases or a column of the log. Each of its values keeps its share."""
+    def __init__(
+        self,
+        *,
+        size: _builtins.int = ...,
+        seed: _builtins.int = ...,
+        by: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by", b"by", "seed", b"seed", "size", b"size"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Sample: _TypeAlias = Sample  # noqa: Y015
 
 @_typing.final
 class Case(_message.Message):

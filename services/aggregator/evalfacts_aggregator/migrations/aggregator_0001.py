@@ -52,6 +52,15 @@ def upgrade() -> None:
         "case_results_worst_first", "case_results", ["evaluation_id", "rank", "case_index"], unique=False
     )
     op.create_table(
+        "members",
+        sa.Column("evaluation_id", sa.Text(collation="C"), nullable=False),
+        sa.Column("cluster_id", sa.Text(collation="C"), nullable=False),
+        sa.Column("rank", sa.BigInteger(), nullable=False),
+        sa.Column("attempt_id", sa.Text(collation="C"), nullable=False),
+        sa.PrimaryKeyConstraint("evaluation_id", "cluster_id", "rank", "attempt_id"),
+        info={"mutable": True},
+    )
+    op.create_table(
         "projections",
         sa.Column("evaluation_id", sa.Text(collation="C"), nullable=False),
         sa.Column("run_id", sa.Text(collation="C"), nullable=False),
@@ -69,9 +78,10 @@ def upgrade() -> None:
         "tallies",
         sa.Column("evaluation_id", sa.Text(collation="C"), nullable=False),
         sa.Column("kind", sa.Text(collation="C"), nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
         sa.Column("key", sa.LargeBinary(), nullable=False),
         sa.Column("count", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("example", sa.LargeBinary(), nullable=True),
-        sa.PrimaryKeyConstraint("evaluation_id", "kind", "key"),
+        sa.PrimaryKeyConstraint("evaluation_id", "kind", "digest"),
         info={"mutable": True},
     )
