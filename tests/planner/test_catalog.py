@@ -72,6 +72,14 @@ async def test_a_draft_that_changed_after_it_was_read_is_not_published(planner, 
     assert (await refusal(publish(reviewer, case_key("a"), hash=seen.hash))).reason == "DRAFT_CHANGED"
 
 
+async def test_undoing_an_edit_withdraws_only_ones_own_draft(planner, reviewer):
+    await planner.apply([case("a"), case("b")])
+    await save(planner, cases=[case("a", "mine")])
+    await save(reviewer, cases=[case("b", "theirs")])
+    assert await save(planner, cases=[case("a"), case("b")]) == 0
+    assert await drafts(planner) == ["b"]
+
+
 async def test_bad_drafts_are_refused_whole(planner):
     call = save(planner, cases=[case("a"), case("a")], criteria=[{"id": "intent", "text": "x"}], note="\0")
     assert set(await faults(call)) == {"cases[1].id", "criteria[0].id", "note"}

@@ -59,7 +59,7 @@ async def _store(
     caller: Caller, request: ApplySuiteRequest, intake: Intake, suite: Candidate, connection: AsyncConnection
 ) -> ApplySuiteResponse:
     shelf = await Shelf.locked(connection, caller.project, suite.name)
-    [(number, current, last_number)] = await shelf.standing([suite])
+    [(number, current, last_number, _)] = await shelf.standing([suite])
     response = ApplySuiteResponse(
         suite_revision_id=suite.revision_id, suite_revision_number=number or (last_number or 0) + 1
     )

@@ -11,11 +11,10 @@ from evalfacts.runtime.paging import read_page
 from evalfacts.v1 import planner_pb2 as pb
 from evalfacts.v1.agent_pb2 import Source
 from evalfacts.v1.suite_pb2 import RecordedRow
-from evalfacts_planner.collection_store import collection_of
+from evalfacts_planner.collection_store import collection_of, read_members
 from evalfacts_planner.faults import note_faults, quoted
 from evalfacts_planner.item_keys import key_of, matching, none_found, require_single
 from evalfacts_planner.tables import (
-    IN_ORDER,
     drafts,
     entries,
     recorded_rows,
@@ -139,14 +138,11 @@ async def list_contents(
         "recording_hash": recorded_rows,
         "snapshot_blocks_hash": snapshot_blocks,
     }[which]
-    query = select(table).where(
-        table.c.collection == collection_of(project, table, getattr(request, which)), IN_ORDER
-    )
+    query = select(table).where(table.c.collection == collection_of(project, table, getattr(request, which)))
     if table is suite_cases:
         revision = select(revisions.c.body).where(revisions.c.id == table.c.revision_id).limit(1).lateral()
         query = query.add_columns(revision.c.body).outerjoin_from(table, revision, true())
-    weight = func.coalesce(func.length(query.selected_columns.body), 0)
-    rows, token = await read_page(db, query, request, keys=[table.c.position], weight=weight)
+    rows, token = await read_members(db, query, request, table.c.position)
     response = pb.ListSuiteContentsResponse(next_page_token=token)
     for row in rows:
         if table is suite_cases:

@@ -1,16 +1,19 @@
 """Long lists, each stored once for its content hash."""
 
-from collections.abc import AsyncIterator, Sequence
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, ScalarSelect, Table, select
+from sqlalchemy import ColumnElement, ScalarSelect, Table, func, select
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from evalfacts import limits
+from evalfacts.errors import invalid
 from evalfacts.runtime.database import AnyRow, Database, bulk_insert, columns
-from evalfacts.runtime.paging import AnySelect, read_page
-from evalfacts_planner.tables import collections
+from evalfacts.runtime.paging import AnySelect, PageRequest, read_page
+from evalfacts_planner.tables import IN_ORDER, collections
 
 
 def collection_of(project: str, table: Table, content_hash: str) -> ScalarSelect[int]:
@@ -42,13 +45,31 @@ class _Cursor:
     page_token: str = ""
 
 
+async def read_members(
+    db: Database, query: AnySelect, request: PageRequest, position: ColumnElement[int], first: int = 0
+) -> tuple[Sequence[AnyRow], str]:
+    """A page of a query that has one row, with a `body`, for each position of a collection.
+
+    The range has both ends, so a page stays cheap even if the database has no statistics yet and sorts it.
+    """
+    if token := request.page_token:
+        if not re.fullmatch(r"[0-9]{1,9}", token):
+            raise invalid("page_token", "is not a token that this list gave")
+        first = int(token)
+    first = min(max(first, 0), limits.PLANNED_ATTEMPTS)
+    query = query.where(position.between(first, first + limits.PAGE_ITEMS), IN_ORDER)
+    weight = func.coalesce(func.length(query.selected_columns.body), 0)
+    rows, more = await read_page(db, query, _Cursor(request.page_size), keys=[position], weight=weight)
+    return rows, str(first + len(rows)) if more else ""
+
+
 async def scan(
-    db: Database, query: AnySelect, key: ColumnElement[Any], weight: ColumnElement[int]
+    read: Callable[[PageRequest], Awaitable[tuple[Sequence[AnyRow], str]]],
 ) -> AsyncIterator[AnyRow]:
-    """Every row of the query in the key's order, with one page in memory."""
+    """The rows of every page, with one page in memory."""
     cursor = _Cursor()
     while True:
-        rows, cursor.page_token = await read_page(db, query, cursor, keys=[key], weight=weight)
+        rows, cursor.page_token = await read(cursor)
         for row in rows:
             yield row
         if not cursor.page_token:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Text, any_, case, delete, func, select
+from sqlalchemy import bindparam, case, delete, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from evalfacts.runtime.caller import Caller
-from evalfacts.runtime.database import AnyRow, Database, array, bulk_insert, columns
+from evalfacts.runtime.database import AnyRow, Database, bulk_insert, columns
 from evalfacts.runtime.paging import read_page
 from evalfacts.v1 import planner_pb2 as pb
 from evalfacts_planner.identity import Candidate
@@ -42,22 +42,22 @@ _SAVE = _insert.on_conflict_do_update(
 
 async def save_drafts(shelf: Shelf, candidates: Sequence[Candidate], credits: Sequence[Credit]) -> int:
     """Returns how many differ from their current revisions. The others withdraw this author's drafts."""
-    changed, unchanged = [], []
+    changed, withdrawn = [], []
     for each, credit, standing in zip(candidates, credits, await shelf.standing(candidates), strict=True):
-        if standing.current == each.revision_id:
-            unchanged.append(each)
-        else:
+        if standing.current != each.revision_id:
             changed.append((shelf.project, shelf.suite, *each, *credit))
+        elif standing.drafted_by == credit.author:
+            withdrawn.append({"kind": each.kind, "name": each.name})
     if changed:
         await shelf.connection.execute(_SAVE, columns(changed, *_COLUMNS))
-    for kind in {each.kind for each in unchanged}:
-        own = delete(drafts).filter_by(
-            project=shelf.project, suite=shelf.suite, kind=kind, author=credits[0].author
-        )
-        names = [each.name for each in unchanged if each.kind == kind]
-        await shelf.connection.execute(
-            own.where(drafts.c.name == any_(array("names", Text))), {"names": names}
-        )
+    if withdrawn:
+        key = {
+            "project": shelf.project,
+            "suite": shelf.suite,
+            "kind": bindparam("kind"),
+            "name": bindparam("name"),
+        }
+        await shelf.connection.execute(delete(drafts).filter_by(**key), withdrawn)
     return len(changed)
 
 

@@ -1,6 +1,7 @@
 """Frozen plans, and what they point to."""
 
 from collections.abc import AsyncIterator
+from functools import partial
 
 from sqlalchemy import Integer, LargeBinary, func, select, true
 from sqlalchemy.dialects.postgresql import insert
@@ -14,7 +15,7 @@ from evalfacts.runtime.paging import capped, check_batch, read_page
 from evalfacts.v1 import planner_pb2 as pb
 from evalfacts.v1.agent_pb2 import Source
 from evalfacts.v1.suite_pb2 import RecordedRow
-from evalfacts_planner.collection_store import collection_of, scan, store_collection
+from evalfacts_planner.collection_store import collection_of, read_members, scan, store_collection
 from evalfacts_planner.identity import block_key, digest, plan_id
 from evalfacts_planner.recorded import complete
 from evalfacts_planner.spool import Spool
@@ -83,8 +84,8 @@ async def list_cases(
     db: Database, project: str, request: pb.ListPlanCasesRequest
 ) -> pb.ListPlanCasesResponse:
     plan, stored = await _find(db, project, request.plan_id), plan_cases.c
-    query = select(stored.body).where(stored.collection == plan.cases, stored.position >= request.first_index)
-    rows, token = await read_page(db, query, request, keys=[stored.position], weight=func.length(stored.body))
+    query = select(stored.body).where(stored.collection == plan.cases)
+    rows, token = await read_members(db, query, request, stored.position, request.first_index)
     return pb.ListPlanCasesResponse(
         cases=[pb.PlanCase.FromString(row.body) for row in rows], next_page_token=token
     )
@@ -93,7 +94,7 @@ async def list_cases(
 async def all_cases(db: Database, project: str, id_: str) -> AsyncIterator[pb.PlanCase]:
     plan, stored = await _find(db, project, id_), plan_cases.c
     query = select(stored.body).where(stored.collection == plan.cases)
-    async for row in scan(db, query, stored.position, func.length(stored.body)):
+    async for row in scan(partial(read_members, db, query, position=stored.position)):
         yield pb.PlanCase.FromString(row.body)
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, ScalarSelect, Text, bindparam, func, select
+from sqlalchemy import Column, ColumnElement, ScalarSelect, Text, bindparam, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from evalfacts.runtime.database import AnyRow, array, bulk_insert, columns
 from evalfacts_planner.identity import Candidate, digest
-from evalfacts_planner.tables import entries, retirements, revisions
+from evalfacts_planner.tables import drafts, entries, retirements, revisions
 
 
 class Credit(NamedTuple):
@@ -30,17 +30,24 @@ _wanted = (
     .table_valued("kind", "name", "id", with_ordinality="place")
     .render_derived()
 )
-_entry = select(entries).where(
-    entries.c.project == bindparam("project"),
-    entries.c.suite == bindparam("suite"),
-    entries.c.kind == _wanted.c.kind,
-    entries.c.name == _wanted.c.name,
-)
+
+
+def _of_wanted(column: Column[Any]) -> ScalarSelect[Any]:
+    key = {
+        "project": bindparam("project"),
+        "suite": bindparam("suite"),
+        "kind": _wanted.c.kind,
+        "name": _wanted.c.name,
+    }
+    return select(column).filter_by(**key).scalar_subquery()
+
+
 _STANDING = (
     select(
         select(revisions.c.number).where(revisions.c.id == _wanted.c.id).scalar_subquery().label("number"),
-        _entry.with_only_columns(entries.c.revision_id).scalar_subquery().label("current"),
-        _entry.with_only_columns(entries.c.last_number).scalar_subquery().label("last_number"),
+        _of_wanted(entries.c.revision_id).label("current"),
+        _of_wanted(entries.c.last_number).label("last_number"),
+        _of_wanted(drafts.c.author).label("drafted_by"),
     )
     .select_from(_wanted)
     .order_by(_wanted.c.place)
@@ -71,7 +78,7 @@ class Shelf:
         return cls(connection, project, suite)
 
     async def standing(self, candidates: Sequence[Candidate]) -> Sequence[AnyRow]:
-        """For each: its `number` if it is published, and its entry's `current` revision and `last_number`."""
+        """Each one's `number`, if published, and its name's `current`, `last_number` and `drafted_by`."""
         values = {
             "project": self.project,
             "suite": self.suite,
@@ -85,7 +92,7 @@ class Shelf:
         """Makes each the current revision. Returns how many had content that was never published before."""
         new, moved = [], []
         standing = await self.standing(candidates)
-        for each, credit, (number, current, last) in zip(candidates, credits, standing, strict=True):
+        for each, credit, (number, current, last, _) in zip(candidates, credits, standing, strict=True):
             if number is None:
                 last = (last or 0) + 1
                 new.append((self.project, self.suite, *each, last, reviewer, *credit))
