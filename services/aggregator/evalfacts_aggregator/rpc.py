@@ -12,10 +12,12 @@ from evalfacts.runtime.requests import once
 from evalfacts.runtime.service import Runtime
 from evalfacts.v1 import aggregator_pb2 as pb
 from evalfacts.v1 import review_pb2
+from evalfacts.v1.changes_pb2 import Changes, GetChangesRequest
 from evalfacts.v1.clusters_pb2 import ListClustersRequest, ListClustersResponse
 from evalfacts_aggregator import breakdowns, listings, store
 from evalfacts_aggregator.announcements import run_settled
 from evalfacts_aggregator.calibration import calibrate
+from evalfacts_aggregator.changes import get_changes
 from evalfacts_aggregator.projector import Projector
 from evalfacts_aggregator.reports import Reports
 from evalfacts_aggregator.review_queue import ReviewQueues
@@ -79,6 +81,9 @@ class AggregatorRpc:
     ) -> review_pb2.Calibration:
         report = await self._reports.get(caller, request.run_id, request.evaluation_id)
         return await calibrate(self._runtime, report.evaluation)
+
+    async def GetChanges(self, request: GetChangesRequest, caller: Caller) -> Changes:
+        return await get_changes(self._runtime, self._reports, caller, request)
 
     async def Rebuild(self, request: pb.RebuildRequest, caller: Caller) -> pb.Report:
         run = await self._runtime.find_run(caller, request.run_id)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
+from evalfacts.rules.bindings import is_persons
 from evalfacts.runtime.dispatch import Step, Work
 from evalfacts.runtime.service import Runtime
 from evalfacts.v1.executor_pb2 import Attempt, ListAttemptsRequest
@@ -12,7 +13,7 @@ from evalfacts.v1.judge_pb2 import Evaluation, Judgment, JudgmentSet
 from evalfacts.v1.planner_pb2 import Plan
 from evalfacts.v1.suite_pb2 import Case
 from evalfacts_judge import evaluations, judgment_sets, queue
-from evalfacts_judge.bindings import bind_machines, intent_of, is_persons, with_standing
+from evalfacts_judge.bindings import bind_machines, intent_of, with_standing
 from evalfacts_judge.judging import Interrupted, Judging, is_judged
 from evalfacts_judge.queue import Done
 from evalfacts_judge.spans import record_span
@@ -86,9 +87,9 @@ class EvaluationJob:
             attempts = (await self._api.executor.ListAttempts(request)).attempts
             inherited = {}
             if self._evaluation.number > 1:
-                inherited = await judgment_sets.inherited(
-                    self._runtime.db, self._evaluation, [a.id for a in attempts]
-                )
+                async with self._runtime.db.transaction() as connection:
+                    ids = [attempt.id for attempt in attempts]
+                    inherited = await judgment_sets.inherited(connection, self._evaluation, ids)
             self._ahead = {attempt.sequence: (attempt, inherited.get(attempt.id, [])) for attempt in attempts}
         return self._ahead.pop(sequence)
 
@@ -120,7 +121,9 @@ class EvaluationJob:
     def _bind(self, done: Done, standing: JudgmentSet | None) -> None:
         assert done.judged
         done.bound = bind_machines(self._evaluation, done.attempt, standing, done.judged.judgments)
-        done.bound.lapsed.extend(j for j in done.judged.lapsed if j.reused_from_evaluation_id)
+        # Each is listed once: when the machines first speak, unless a person has replaced it by then.
+        if standing is None or all(map(is_persons, standing.judgments)):
+            done.bound.lapsed.extend(j for j in done.judged.lapsed if j.reused_from_evaluation_id)
         # A person changed the intent meanwhile, so other criteria apply than those that were judged.
         done.finished = standing is None or intent_of(done.bound.judgments) == intent_of(
             done.judged.judgments

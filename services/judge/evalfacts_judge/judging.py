@@ -43,7 +43,9 @@ _EXEMPT = {
     rubric.OTHER_INTENT: "The rule is for other intents.",
     rubric.NO_SUGGESTIONS: "The reply suggests no questions.",
 }
-_NO_INTENT = pending("intent_pending", "Whether this rule applies depends on the intent, which is undecided.")
+_NO_INTENT = pending(
+    rubric.INTENT_PENDING, "Whether this rule applies depends on the intent, which is undecided."
+)
 
 
 @dataclass(frozen=True)

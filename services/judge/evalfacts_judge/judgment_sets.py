@@ -6,6 +6,7 @@ from sqlalchemy import any_, func, select, update
 from sqlalchemy.dialects.postgresql import distinct_on
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from evalfacts.rules.bindings import key_of
 from evalfacts.runtime.database import AnyRow, Database, array, bulk_insert, columns
 from evalfacts.runtime.paging import read_page
 from evalfacts.runtime.tables import Id
@@ -16,7 +17,6 @@ from evalfacts.v1.judge_pb2 import (
     ListJudgmentsRequest,
     ListJudgmentsResponse,
 )
-from evalfacts_judge.bindings import key_of
 from evalfacts_judge.tables import evaluation_states, evaluations, judgment_sets
 
 _c = judgment_sets.c
@@ -34,6 +34,8 @@ async def page(db: Database, evaluation_id: str, request: ListJudgmentsRequest) 
         query = query.where(_OF_ATTEMPTS).params(attempt_ids=list(request.attempt_ids))
     if request.lapsed_only:
         query = query.where(_c.has_lapsed)
+    if request.revised_only:
+        query = query.where((_c.revision > 0) | ~_c.complete)
     weight = func.octet_length(_c.body) + (func.octet_length(_c.calls) if request.calls else 0)
     rows, token = await read_page(db, query, request, keys=[_c.sequence], weight=weight)
     response = ListJudgmentsResponse(next_page_token=token)
@@ -53,7 +55,7 @@ async def newest(
 
 
 async def inherited(
-    db: Database, evaluation: Evaluation, attempt_ids: Sequence[str]
+    connection: AsyncConnection, evaluation: Evaluation, attempt_ids: Sequence[str]
 ) -> dict[str, list[Judgment]]:
     """Each attempt's judgments as the earlier evaluations left them.
 
@@ -70,7 +72,7 @@ async def inherited(
     )
     query = select(earlier).where(~earlier.c.complete | (earlier.c.rank == 1))
     found: dict[str, dict[object, Judgment]] = {}
-    for row in await db.rows(
+    for row in await connection.execute(
         query.order_by(earlier.c.number, earlier.c.revision), {"attempt_ids": attempt_ids}
     ):
         if row.complete or row.attempt_id not in found:

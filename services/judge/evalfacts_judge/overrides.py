@@ -1,6 +1,7 @@
 """What a person may override, and the judgment that it makes."""
 
 from evalfacts.errors import Code
+from evalfacts.rules.bindings import is_persons
 from evalfacts.rules.rubric import (
     CITATION_SUPPORT,
     INTENT,
@@ -13,9 +14,10 @@ from evalfacts.rules.template import case_values
 from evalfacts.v1 import judge_pb2 as pb
 from evalfacts.v1.judge_pb2 import Judgment, JudgmentSet, Override
 from evalfacts.v1.suite_pb2 import Case, Suite
-from evalfacts_judge.bindings import is_exempt, is_persons
+from evalfacts_judge.bindings import is_exempt
 
 _REASON_CHARS = 10_000
+_SAMPLE_WEIGHT = 1e12
 _DECIDED = (pb.STATUS_FOLLOWED, pb.STATUS_PARTIAL, pb.STATUS_VIOLATED, pb.STATUS_NOT_APPLICABLE)
 
 
@@ -31,9 +33,7 @@ def apply_override(
     """Puts the override into `new`, which starts as a copy of the judgments in effect."""
     revision_id = _check_rule(override, suite, case)
     target = _find_target(new, override)
-    if target is None:
-        target = new.judgments.add(criterion_id=override.criterion_id)
-    elif target.binding_id == binding:
+    if target.binding_id == binding:
         raise NotOverridable("the same judgment is overridden twice")
     _check_seen(target, override)
     target.CopyFrom(
@@ -48,6 +48,7 @@ def apply_override(
             evaluator=person,
             basis_hash=target.basis_hash,
             binding_id=binding,
+            sample_weight=override.sample_weight,
         )
     )
 
@@ -57,6 +58,8 @@ def _check_rule(override: Override, suite: Suite, case: Case) -> str:
     name, criteria = override.criterion_id, criteria_of(suite, case)
     if not 0 < len(override.reason.strip()) <= _REASON_CHARS:
         raise NotOverridable(f"an override needs a reason, of at most {_REASON_CHARS:,} characters")
+    if override.sample_weight and not 1 <= override.sample_weight <= _SAMPLE_WEIGHT:
+        raise NotOverridable("its sample_weight is not one that `review` gave")
     if name == INTENT:
         if not needs_classifying(criteria, case):
             raise NotOverridable(f"the judge did not choose the intent of case {case.id!r}")
@@ -86,18 +89,18 @@ def _intent(name: str, suite: Suite) -> str:
     return found
 
 
-def _find_target(new: JudgmentSet, override: Override) -> Judgment | None:
-    """The judgment in effect. None if the judge has not come to the attempt yet."""
+def _find_target(new: JudgmentSet, override: Override) -> Judgment:
+    """The judgment in effect."""
     found = [judgment for judgment in new.judgments if judgment.criterion_id == override.criterion_id]
-    if found and is_exempt(found[0]):
+    if not found:
+        raise NotOverridable("a late or canceled answer is judged on the red lines only")
+    if is_exempt(found[0]):
         raise NotOverridable(f"{override.criterion_id!r} does not apply to this attempt ({found[0].cause})")
     block, claim = override.citation.source_id, " ".join(override.citation.claim.split())
     if override.criterion_id != CITATION_SUPPORT:
         if block or claim:
             raise NotOverridable(f"a source_id and claim go only with {CITATION_SUPPORT}")
-        return found[0] if found else None
-    if not found:
-        raise NotOverridable("the attempt's citations have not been judged yet", "FAILED_PRECONDITION")
+        return found[0]
     cited = ", ".join(dict.fromkeys(judgment.citation.source_id for judgment in found))
     found = [judgment for judgment in found if judgment.citation.source_id == block]
     if not found:
@@ -116,7 +119,7 @@ def _check_seen(target: Judgment, override: Override) -> None:
     now = f"{pb.Status.Name(target.status).removeprefix('STATUS_')} by {target.evaluator}"
     if is_persons(target):
         raise NotOverridable(
-            f"it is now {now} ({target.note[:200]!r}). To replace that, name binding {target.binding_id}",
+            f"it is now {now} ({target.note[:200]!r}). To replace that, name its binding, {target.binding_id}",
             "ABORTED",
         )
     if override.binding_id:

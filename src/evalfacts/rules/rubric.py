@@ -20,6 +20,8 @@ NOT_OBSERVABLE = "not_observable"
 FIELD_EMPTY = "field_empty"
 OTHER_INTENT = "other_intent"
 NO_SUGGESTIONS = "no_suggestions"
+# Why a criterion for some intents is PENDING without being judged.
+INTENT_PENDING = "intent_pending"
 
 
 def criteria_of(suite: Suite, case: Case) -> list[Criterion]:

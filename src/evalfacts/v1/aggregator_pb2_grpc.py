@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from evalfacts.v1 import aggregator_pb2 as evalfacts_dot_v1_dot_aggregator__pb2
+from evalfacts.v1 import changes_pb2 as evalfacts_dot_v1_dot_changes__pb2
 from evalfacts.v1 import clusters_pb2 as evalfacts_dot_v1_dot_clusters__pb2
 from evalfacts.v1 import review_pb2 as evalfacts_dot_v1_dot_review__pb2
 
@@ -77,6 +78,11 @@ class AggregatorStub:
                 request_serializer=evalfacts_dot_v1_dot_review__pb2.GetCalibrationRequest.SerializeToString,
                 response_deserializer=evalfacts_dot_v1_dot_review__pb2.Calibration.FromString,
                 _registered_method=True)
+        self.GetChanges = channel.unary_unary(
+                '/evalfacts.v1.Aggregator/GetChanges',
+                request_serializer=evalfacts_dot_v1_dot_changes__pb2.GetChangesRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_changes__pb2.Changes.FromString,
+                _registered_method=True)
         self.Rebuild = channel.unary_unary(
                 '/evalfacts.v1.Aggregator/Rebuild',
                 request_serializer=evalfacts_dot_v1_dot_aggregator__pb2.RebuildRequest.SerializeToString,
@@ -144,6 +150,13 @@ class AggregatorServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetChanges(self, request, context):
+        """Tells what a rejudge changed: in the rubric, and in the verdicts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Rebuild(self, request, context):
         """Drops a run's projections and computes them again from the facts.
         """
@@ -193,6 +206,11 @@ def add_AggregatorServicer_to_server(servicer, server):
                     servicer.GetCalibration,
                     request_deserializer=evalfacts_dot_v1_dot_review__pb2.GetCalibrationRequest.FromString,
                     response_serializer=evalfacts_dot_v1_dot_review__pb2.Calibration.SerializeToString,
+            ),
+            'GetChanges': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetChanges,
+                    request_deserializer=evalfacts_dot_v1_dot_changes__pb2.GetChangesRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_changes__pb2.Changes.SerializeToString,
             ),
             'Rebuild': grpc.unary_unary_rpc_method_handler(
                     servicer.Rebuild,
@@ -417,6 +435,33 @@ class Aggregator:
             '/evalfacts.v1.Aggregator/GetCalibration',
             evalfacts_dot_v1_dot_review__pb2.GetCalibrationRequest.SerializeToString,
             evalfacts_dot_v1_dot_review__pb2.Calibration.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetChanges(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Aggregator/GetChanges',
+            evalfacts_dot_v1_dot_changes__pb2.GetChangesRequest.SerializeToString,
+            evalfacts_dot_v1_dot_changes__pb2.Changes.FromString,
             options,
             channel_credentials,
             insecure,

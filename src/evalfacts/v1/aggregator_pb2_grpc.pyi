@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from evalfacts.v1 import aggregator_pb2 as _aggregator_pb2
+from evalfacts.v1 import changes_pb2 as _changes_pb2
 from evalfacts.v1 import clusters_pb2 as _clusters_pb2
 from evalfacts.v1 import review_pb2 as _review_pb2
 from grpc import aio as _aio
@@ -34,6 +35,8 @@ class AggregatorStub:
     """Lists a seeded queue of the model's judgments for people to review."""
     GetCalibration: _aio.UnaryUnaryMultiCallable[_review_pb2.GetCalibrationRequest, _review_pb2.Calibration]
     """Compares the model's judgments with people's, rule by rule."""
+    GetChanges: _aio.UnaryUnaryMultiCallable[_changes_pb2.GetChangesRequest, _changes_pb2.Changes]
+    """Tells what a rejudge changed: in the rubric, and in the verdicts."""
     Rebuild: _aio.UnaryUnaryMultiCallable[_aggregator_pb2.RebuildRequest, _aggregator_pb2.Report]
     """Drops a run's projections and computes them again from the facts."""
 
@@ -103,6 +106,14 @@ class AggregatorServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_review_pb2.GetCalibrationRequest, _abc.Awaitable[_review_pb2.Calibration]],
     ) -> _abc.Awaitable[_review_pb2.Calibration]:
         """Compares the model's judgments with people's, rule by rule."""
+
+    @_abc_1.abstractmethod
+    def GetChanges(
+        self,
+        request: _changes_pb2.GetChangesRequest,
+        context: _aio.ServicerContext[_changes_pb2.GetChangesRequest, _abc.Awaitable[_changes_pb2.Changes]],
+    ) -> _abc.Awaitable[_changes_pb2.Changes]:
+        """Tells what a rejudge changed: in the rubric, and in the verdicts."""
 
     @_abc_1.abstractmethod
     def Rebuild(

@@ -74,6 +74,26 @@ class Evaluation(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class EvaluatorVersionsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     RUN_ID_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
@@ -91,6 +111,7 @@ class Evaluation(_message.Message):
     CALLS_MADE_FIELD_NUMBER: _builtins.int
     CALLS_SAVED_FIELD_NUMBER: _builtins.int
     LAPSED_OVERRIDES_FIELD_NUMBER: _builtins.int
+    EVALUATOR_VERSIONS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The run's id, `-e` and the number."""
     run_id: _builtins.str
@@ -129,6 +150,10 @@ class Evaluation(_message.Message):
     def update_time(self) -> _timestamp_pb2.Timestamp:
         """When anything here last changed."""
 
+    @_builtins.property
+    def evaluator_versions(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """The version of each checker, and of the judge's prompt, when it was started."""
+
     def __init__(
         self,
         *,
@@ -149,10 +174,11 @@ class Evaluation(_message.Message):
         calls_made: _builtins.int = ...,
         calls_saved: _builtins.int = ...,
         lapsed_overrides: _builtins.int = ...,
+        evaluator_versions: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "all", b"all", "attempts_done", b"attempts_done", "attended", b"attended", "calls_made", b"calls_made", "calls_saved", b"calls_saved", "create_time", b"create_time", "id", b"id", "lapsed_overrides", b"lapsed_overrides", "last_sequence", b"last_sequence", "number", b"number", "plan_id", b"plan_id", "pool", b"pool", "project", b"project", "run_id", b"run_id", "superseded", b"superseded", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "all", b"all", "attempts_done", b"attempts_done", "attended", b"attended", "calls_made", b"calls_made", "calls_saved", b"calls_saved", "create_time", b"create_time", "evaluator_versions", b"evaluator_versions", "id", b"id", "lapsed_overrides", b"lapsed_overrides", "last_sequence", b"last_sequence", "number", b"number", "plan_id", b"plan_id", "pool", b"pool", "project", b"project", "run_id", b"run_id", "superseded", b"superseded", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,11 +1,10 @@
 """Puts questions to the model, and asks once more where its reply was unusable."""
 
 import asyncio
-import hashlib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from evalfacts.rules.canonical import canonical_json
+from evalfacts.rules.judge_settings import settings_hash
 from evalfacts.rules.rubric import INTENT
 from evalfacts.v1.judge_pb2 import STATUS_PENDING
 from evalfacts.v1.suite_pb2 import JudgeConfig
@@ -29,14 +28,8 @@ class Question(NamedTuple):
 
 
 def version_of(config: JudgeConfig) -> str:
-    """A hash of all that can change a judgment. A setting counts unless it is left out here."""
-    settings = JudgeConfig()
-    settings.CopyFrom(config)
-    settings.ClearField("api_key_env")
-    settings.ClearField("concurrency")
-    settings.ClearField("timeout_s")
-    settings.ClearField("max_input_chars")
-    return f"{prompt.VERSION}-{hashlib.sha256(canonical_json(settings)).hexdigest()[:16]}"
+    """A hash of all that can change a judgment."""
+    return f"{prompt.VERSION}-{settings_hash(config)}"
 
 
 class ModelJudge:
