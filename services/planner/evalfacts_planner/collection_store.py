@@ -13,6 +13,7 @@ from evalfacts import limits
 from evalfacts.errors import invalid
 from evalfacts.runtime.database import AnyRow, Database, bulk_insert, columns
 from evalfacts.runtime.paging import AnySelect, PageRequest, read_page
+from evalfacts_planner.spool import paced
 from evalfacts_planner.tables import IN_ORDER, collections
 
 
@@ -70,7 +71,7 @@ async def scan(
     cursor = _Cursor()
     while True:
         rows, cursor.page_token = await read(cursor)
-        for row in rows:
+        async for row in paced(rows):
             yield row
         if not cursor.page_token:
             return

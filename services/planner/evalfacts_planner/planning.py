@@ -77,6 +77,8 @@ async def _draw_up(
         content.MergeFrom(PlanContent(sampled_from=base.sampled_from or None))
         override = Counts(base.n_override, base.k_override)
         content.MergeFrom(PlanContent(n_override=override.n or None, k_override=override.k or None))
+        if await _adds_cases(db, project, base, content):
+            faults.add("cases", "the suite has more cases than were run; adding one needs a new run")
         chosen = matched(sources, declared, plan_store.all_cases(db, project, base_id), override, faults)
     else:
         chosen = selected(sources, declared, request, content, faults)
@@ -110,6 +112,14 @@ async def _draw_up(
         )
     )
     return content
+
+
+async def _adds_cases(db: Database, project: str, base: PlanContent, new: PlanContent) -> bool:
+    """A run of some of a suite's cases never spoke for the rest, so only a run of them all is held to that."""
+    if not (base.suite_revision_id and new.suite_revision_id):
+        return False
+    was, now = [(await revision_by_id(db, project, plan.suite_revision_id)).item for plan in (base, new)]
+    return base.case_count == was.case_count < now.case_count
 
 
 async def _suite_revision(

@@ -2,6 +2,7 @@
 
 import asyncio
 import marshal
+import time
 from array import array
 from collections.abc import AsyncIterator, Iterable
 from tempfile import SpooledTemporaryFile
@@ -10,6 +11,8 @@ from typing import Any, Self, TypeVar
 from evalfacts import limits
 
 Item = TypeVar("Item")
+
+_SLICE_S = 0.02
 
 
 class Spool:
@@ -51,7 +54,9 @@ class Spool:
 
 async def paced(items: Iterable[Item]) -> AsyncIterator[Item]:
     """The items, with pauses in which the event loop can renew leases."""
-    for count, item in enumerate(items, start=1):
+    resumed = time.monotonic()
+    for item in items:
         yield item
-        if count % 200 == 0:
+        if time.monotonic() - resumed > _SLICE_S:
             await asyncio.sleep(0)
+            resumed = time.monotonic()

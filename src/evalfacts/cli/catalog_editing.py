@@ -16,6 +16,7 @@ from evalfacts.cli.process import Exit
 from evalfacts.cli.words import count, local_time
 from evalfacts.client.api import Api
 from evalfacts.client.files import Document
+from evalfacts.client.files.table import DOCUMENT_SUFFIXES
 from evalfacts.client.suites import SuiteFile
 from evalfacts.errors import Refused, invalid
 from evalfacts.rules.reply import clean
@@ -60,6 +61,10 @@ async def save(
     output: Format,
 ) -> None:
     is_suite = cases_of is None and criteria_of is None
+    if is_suite and path.suffix.lower() not in DOCUMENT_SUFFIXES:
+        raise invalid(
+            str(path), "is no suite file; say what it has, with --cases-of SUITE or --criteria-of SUITE"
+        )
     if is_suite:
         file = _DraftFile.read(path)
     else:
