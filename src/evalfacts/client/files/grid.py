@@ -24,10 +24,13 @@ def find_header(head: Sequence[GridRow], expected: Collection[str]) -> int | Non
     """The header's index. Rows above it are a title: narrower than it, or set off by an empty row."""
     widths = [filled(cells) for _, cells in head]
     title_width = 0
+    candidates = {}
     for index, (_, cells) in enumerate(head):
-        if widths[index] > title_width and matches(cells, expected):
-            return index
+        if widths[index] > title_width and (count := matches(cells, expected)):
+            candidates[index] = count
         title_width = max(title_width, widths[index]) if widths[index] else 0
+    if candidates:
+        return max(candidates, key=candidates.__getitem__)
     used = [index for index, width in enumerate(widths) if width]
     return next((index for index in used if widths[index] > 1), used[0] if used else None)
 

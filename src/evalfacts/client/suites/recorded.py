@@ -10,7 +10,7 @@ from evalfacts.client.suites.convert import file_keys
 from evalfacts.client.suites.sessions import Part, Sessions
 from evalfacts.client.suites.times import Time, parse_time
 from evalfacts.client.suites.turns import input_turns, take_reasoning, turns
-from evalfacts.errors import Fault, Refused
+from evalfacts.errors import invalid
 from evalfacts.rules.reply import Unquoted, json_text, to_reply, to_text
 from evalfacts.v1.agent_pb2 import Message, Reply
 from evalfacts.v1.suite_pb2 import RecordedRow
@@ -52,9 +52,7 @@ class _Log:
         self._columns.refuse_unseen(self._table)
         if len(self._statuses) > 1:
             cause = _unclear_status(f"{shown(self._statuses[True])} and {shown(self._statuses[False])}")
-            raise Refused(
-                "A column is ambiguous.", reason="INVALID_INPUT", faults=[Fault(self._table.name, cause)]
-            )
+            raise invalid(self._table.name, cause)
 
     def _row(self, cells: dict[str, Any]) -> RecordedRow | Part:
         """Each step takes from `known` what it uses. What is left joins the metadata."""

@@ -85,7 +85,7 @@ class SuiteFile:
 
     def _spellings(self) -> set[str]:
         """The names by which the suite refers to the fields of cases and the metadata of rows."""
-        names = set(fields_named(self.suite.agent.http.body_json))
+        names = {self.suite.sample.by, *fields_named(self.suite.agent.http.body_json)}
         for rule in self.suite.criteria:
             names.update(fields_named(f"{rule.text}\n{rule.check.value}\n{rule.check.extract}"), [rule.when])
             names.update(quoted or plain for quoted, plain in _METADATA_KEY.findall(rule.check.field))
