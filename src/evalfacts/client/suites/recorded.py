@@ -77,7 +77,7 @@ class _Log:
     def _conversation(self, row: RecordedRow, known: dict[str, Any]) -> None:
         if is_blank(known.get("messages")) or not (messages := turns(known.pop("messages"), self._roles)):
             raise self._columns.lacks("messages")
-        # Beside a conversation that the agent closes, a column that is merely named `answer` is not the reply.
+        # Beside a conversation that the agent closes, an unmapped `answer` column is not the reply.
         ends_with_agent = messages[-1].role == "assistant"
         if "answer" in self._mapped:
             row.whole_conversation = ends_with_agent and messages[-1].content == to_text(known.get("answer"))
