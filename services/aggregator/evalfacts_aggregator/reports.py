@@ -30,6 +30,8 @@ class Reports:
         try:
             run = await self._runtime.find_run(caller, name)
             name = run.id
+            if evaluation_id.removeprefix("e").isdigit():
+                evaluation_id = f"{name}-e{evaluation_id.removeprefix('e')}"
             report, _ = await self._projector.catch_up(
                 caller.project, name, evaluation_id, seconds=_CATCH_UP_S, whole=whole
             )
@@ -59,7 +61,7 @@ class Reports:
     async def watch(self, caller: Caller, name: str, evaluation_id: str) -> AsyncGenerator[Report, None]:
         """Summaries as they change; the last is settled."""
         report = await self.get(caller, name, evaluation_id)
-        run_id = report.run.id
+        run_id, evaluation_id = report.run.id, evaluation_id and report.evaluation.id
         # Only now: a summary made before the first could show a pause that has since been resumed.
         news: asyncio.Queue[Report] = asyncio.Queue()
         self._projector.watch(run_id, news)

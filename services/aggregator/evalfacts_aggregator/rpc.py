@@ -8,14 +8,22 @@ from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from evalfacts.runtime.caller import Caller
+from evalfacts.runtime.purging import follow_purge
 from evalfacts.runtime.requests import once
 from evalfacts.runtime.service import Runtime
 from evalfacts.v1 import aggregator_pb2 as pb
 from evalfacts.v1 import review_pb2
+from evalfacts.v1.audit_pb2 import (
+    ExportRunRequest,
+    ExportRunResponse,
+    FollowPurgeRequest,
+    FollowPurgeResponse,
+)
 from evalfacts.v1.changes_pb2 import Changes, GetChangesRequest
 from evalfacts.v1.clusters_pb2 import ListClustersRequest, ListClustersResponse
-from evalfacts_aggregator import breakdowns, listings, store
+from evalfacts_aggregator import breakdowns, listings, purge, store
 from evalfacts_aggregator.announcements import run_settled
+from evalfacts_aggregator.audit.exporting import export_run
 from evalfacts_aggregator.calibration import calibrate
 from evalfacts_aggregator.changes import get_changes
 from evalfacts_aggregator.projector import Projector
@@ -98,3 +106,12 @@ class AggregatorRpc:
         await once(self._runtime.db, caller, request, Empty, forget)
         await self._projector.follow(run.project, run.id)
         return await self._reports.get(caller, run.id, "", whole=True)
+
+    async def ExportRun(self, request: ExportRunRequest, caller: Caller) -> AsyncIterator[ExportRunResponse]:
+        run, api = await self._runtime.find_run(caller, request.run_id), self._runtime.api(caller.project)
+        async with aclosing(export_run(api, run.id, digest_only=request.digest_only)) as parts:
+            async for part in parts:
+                yield part
+
+    async def FollowPurge(self, request: FollowPurgeRequest, caller: Caller) -> FollowPurgeResponse:
+        return await follow_purge(self._runtime, caller.project, request.run_id, purge.erase)

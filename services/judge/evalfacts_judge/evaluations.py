@@ -2,6 +2,7 @@
 
 from datetime import UTC
 
+import orjson
 from sqlalchemy import BigInteger, Text, bindparam, func, literal, select, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -17,6 +18,7 @@ from evalfacts.v1.executor_pb2 import GetRunRequest, Run
 from evalfacts.v1.judge_pb2 import Evaluation, ListEvaluationsRequest, ListEvaluationsResponse
 from evalfacts.v1.planner_pb2 import Plan
 from evalfacts_judge.tables import evaluation_states, evaluations
+from evalfacts_judge.versions import evaluator_versions
 
 # With no model to call, concurrency is only the size of a batch.
 _CHECKER_BATCH = 512
@@ -61,6 +63,7 @@ def _to_evaluation(row: AnyRow) -> Evaluation:
         calls_made=row.calls_made,
         calls_saved=row.calls_saved,
         lapsed_overrides=row.lapsed_overrides,
+        evaluator_versions=orjson.loads(row.evaluator_versions),
     )
 
 
@@ -154,6 +157,7 @@ async def _add(
         plan_id=plan.id,
         concurrency=suite.judge.concurrency if suite.HasField("judge") else _CHECKER_BATCH,
         reuses=reuses,
+        evaluator_versions=orjson.dumps(evaluator_versions()).decode(),
         event=event.SerializeToString(),
     )
     # Two replicas may hear of a new run at once.

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
+from evalfacts.errors import Refused
 from evalfacts.rules.bindings import is_persons
 from evalfacts.runtime.dispatch import Step, Work
 from evalfacts.runtime.service import Runtime
@@ -71,6 +72,14 @@ class EvaluationJob:
         return Step(claims, row.active and time.monotonic() - self._last_claim < _LINGER_S)
 
     async def prepare(self, holder: str, claims: Sequence[Claim]) -> list[Work[Done]]:
+        try:
+            return await self._prepare(claims)
+        except Refused as error:
+            if error.reason not in ("RUN_PURGED", "RECORDING_PURGED"):
+                raise
+            return [partial(asyncio.sleep, 0, Done(Attempt(sequence=sequence))) for sequence, _ in claims]
+
+    async def _prepare(self, claims: Sequence[Claim]) -> list[Work[Done]]:
         async with self._reading:
             read = {sequence: await self._read(sequence) for sequence, _ in sorted(claims)}
         standing = await self._standing([read[sequence][0] for sequence, repeat in claims if repeat])

@@ -119,7 +119,7 @@ def _check_seen(target: Judgment, override: Override) -> None:
     now = f"{pb.Status.Name(target.status).removeprefix('STATUS_')} by {target.evaluator}"
     if is_persons(target):
         raise NotOverridable(
-            f"it is now {now} ({target.note[:200]!r}). To replace that, name its binding, {target.binding_id}",
+            f"it is now {now} ({target.note[:200]!r}). To replace that, name binding {target.binding_id}",
             "ABORTED",
         )
     if override.binding_id:

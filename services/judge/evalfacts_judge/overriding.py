@@ -22,11 +22,14 @@ from evalfacts.v1.judge_pb2 import (
     OverrideJudgmentsRequest,
     OverrideJudgmentsResponse,
 )
+from evalfacts.v1.planner_pb2 import PlanCase
+from evalfacts.v1.suite_pb2 import Suite
 from evalfacts_judge import evaluations, judgment_sets, queue
 from evalfacts_judge.bindings import binding_id, next_set
 from evalfacts_judge.judging import is_judged
 from evalfacts_judge.overrides import NotOverridable, apply_override
 from evalfacts_judge.spans import record_span
+from evalfacts_judge.unreached import pencil_in, rub_out
 
 
 async def override_judgments(
@@ -34,6 +37,8 @@ async def override_judgments(
 ) -> OverrideJudgmentsResponse:
     if not request.overrides:
         raise invalid("overrides", "there are none")
+    if len(request.overrides) > limits.OVERRIDES:
+        raise invalid("overrides", f"there are {len(request.overrides):,}; the limit is {limits.OVERRIDES:,}")
     attempts = await _judged_attempts(runtime, run, list({o.attempt_id for o in request.overrides}))
     # Another intent brings other criteria into scope, which the judge must then decide.
     rescoped = {o.attempt_id for o in request.overrides if o.criterion_id == INTENT}
@@ -48,11 +53,18 @@ async def override_judgments(
             previous = standing[attempt.id][0] if attempt.id in standing else None
             sets[attempt.id] = next_set(evaluation, attempt, previous)
             sets[attempt.id].judgments.extend(previous.judgments if previous else ())
-        bindings = await _apply(runtime, caller, evaluation, request, sets)
-        completeness = [
-            (new, attempt_id in standing and standing[attempt_id][1]) for attempt_id, new in sets.items()
-        ]
-        await judgment_sets.append(connection, evaluation, completeness)
+        api = runtime.api(caller.project)
+        plan = await runtime.plans.plan(api, evaluation.plan_id)
+        cases = await runtime.plans.cases(api, plan.id, (new.case_index for new in sets.values()))
+        complete = {attempt_id for attempt_id, (_, is_complete) in standing.items() if is_complete}
+        if unreached := {attempt_id: new for attempt_id, new in sets.items() if attempt_id not in complete}:
+            await pencil_in(connection, api, evaluation, plan, cases, unreached)
+        bindings = _apply(request, caller.actor, evaluation, plan.content.suite, cases, sets)
+        for new in unreached.values():
+            rub_out(new)
+        await judgment_sets.append(
+            connection, evaluation, [(new, name in complete) for name, new in sets.items()]
+        )
         await connection.execute(queue.requeue(evaluation.id, [attempts[each].sequence for each in rescoped]))
         made.extend(sets.values())
         return OverrideJudgmentsResponse(
@@ -93,16 +105,14 @@ def _outline(attempt: Attempt) -> Attempt:
     )
 
 
-async def _apply(
-    runtime: Runtime,
-    caller: Caller,
-    evaluation: Evaluation,
+def _apply(
     request: OverrideJudgmentsRequest,
+    person: str,
+    evaluation: Evaluation,
+    suite: Suite,
+    cases: Mapping[int, PlanCase],
     sets: Mapping[str, JudgmentSet],
 ) -> list[str]:
-    api = runtime.api(caller.project)
-    suite = (await runtime.plans.plan(api, evaluation.plan_id)).content.suite
-    cases = await runtime.plans.cases(api, evaluation.plan_id, (new.case_index for new in sets.values()))
     bindings, faults = [], []
     code: Code = "ABORTED"
     for index, override in enumerate(request.overrides):
@@ -112,7 +122,7 @@ async def _apply(
                     f"run {evaluation.run_id} has no judged attempt {override.attempt_id[:64]!r}"
                 )
             bindings.append(binding_id(evaluation, new.revision))
-            apply_override(new, bindings[-1], override, caller.actor, suite, cases[new.case_index].case)
+            apply_override(new, bindings[-1], override, person, suite, cases[new.case_index].case)
         except NotOverridable as error:
             faults.append(Fault(f"overrides[{index}]", str(error)))
             code = error.code if code == "ABORTED" else code

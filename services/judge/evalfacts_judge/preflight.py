@@ -20,9 +20,9 @@ from evalfacts_judge.checkers import CHECKERS, patterns
 from evalfacts_judge.checkers.checker import BadCheck, Operand
 from evalfacts_judge.checkers.fields import ROOTS, field
 from evalfacts_judge.checkers.running import operand_of
-from evalfacts_judge.citations import INTEGRITY_VERSION
 from evalfacts_judge.decision import excerpt, quoted
 from evalfacts_judge.model import prompt
+from evalfacts_judge.versions import evaluator_versions
 
 # The judge sets these itself, or could not read the reply that they ask for.
 _NOT_PARAMS = (
@@ -41,8 +41,7 @@ async def check_rubric(request: CheckRubricRequest) -> Preflight:
     preflight = Preflight()
     # Cases may bring a great many criteria of their own.
     faults = await asyncio.to_thread(list, _rubric_faults(request.criteria))
-    versions = {kind: checker.version for kind, checker in CHECKERS.items()}
-    versions[CITATION_INTEGRITY] = INTEGRITY_VERSION
+    versions = evaluator_versions()
     if used := sorted({criterion.check.kind for criterion in request.criteria} & versions.keys()):
         preflight.checks.add(name="checkers", detail=", ".join(f"{kind} v{versions[kind]}" for kind in used))
     if request.HasField("judge"):

@@ -32,6 +32,8 @@ evaluations = Table(
     Column("plan_id", Text, nullable=False),
     Column("concurrency", Integer, nullable=False),
     Column("reuses", Boolean, nullable=False),
+    # A JSON object.
+    Column("evaluator_versions", Text, nullable=False),
     # The run's Advanced event, which SQL could not encode.
     Column("event", LargeBinary, nullable=False),
     timestamp("created_at"),

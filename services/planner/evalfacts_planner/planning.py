@@ -19,6 +19,7 @@ from evalfacts.v1.suite_pb2 import PreflightCheck, Suite
 from evalfacts_planner import plan_store
 from evalfacts_planner.case_sources import SourceCase, cases_of
 from evalfacts_planner.catalog_store import revision_by_id
+from evalfacts_planner.collection_store import require_recording
 from evalfacts_planner.counts import Counts
 from evalfacts_planner.defaults import resolve_criterion, resolved
 from evalfacts_planner.demands import Rubric
@@ -115,7 +116,7 @@ async def _draw_up(
 
 
 async def _adds_cases(db: Database, project: str, base: PlanContent, new: PlanContent) -> bool:
-    """A run of some of a suite's cases never spoke for the rest, so only a run of them all is held to that."""
+    """A run of some of a suite's cases never spoke for the rest, so only a whole run is held to this."""
     if not (base.suite_revision_id and new.suite_revision_id):
         return False
     was, now = [(await revision_by_id(db, project, plan.suite_revision_id)).item for plan in (base, new)]
@@ -131,6 +132,8 @@ async def _suite_revision(
     item = revision.item
     if not item.HasField("suite"):
         raise invalid("suite_revision_id", f"is a revision of a {item.WhichOneof('kind')}, not of a suite")
+    async with db.transaction() as connection:
+        await require_recording(connection, project, item.suite.agent)
     content.suite_revision_id, content.suite_revision_number = revision.id, revision.number
     if revision.HasField("retirement"):
         name = f"revision {revision.number} of the suite"

@@ -6,9 +6,11 @@ from typing import Any
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
+from evalfacts.cli.changes_view import flips_document
 from evalfacts.cli.story import Judging, Story
 from evalfacts.cli.words import outcome_word, result_word, state_word, status_word
 from evalfacts.v1.aggregator_pb2 import Report
+from evalfacts.v1.changes_pb2 import Changes
 from evalfacts.v1.executor_pb2 import Attempt
 from evalfacts.v1.judge_pb2 import EvaluatorKind, Judgment
 from evalfacts.v1.planner_pb2 import Plan
@@ -70,6 +72,31 @@ def report_document(report: Report, cases: Iterable[CaseResult]) -> Document:
         "cases": list(map(_case, cases)),
         "criteria": list(map(_criterion, report.criteria)),
         "clusters": [],
+    }
+
+
+def evaluation_document(report: Report) -> Document:
+    evaluation = report.evaluation
+    return {
+        **fields(evaluation, "id run_id number plan_id actor all superseded calls_made calls_saved"),
+        "create_time": evaluation.create_time.ToJsonString(),
+        "result": result_word(report.result),
+        **fields(report, "settled planned passed failed"),
+    }
+
+
+def changes_document(report: Report, changes: Changes) -> Document:
+    return {
+        **fields(changes, "previous_evaluation_id flipped_case_count flipped_attempt_count"),
+        "previous_result": result_word(changes.previous_result),
+        **fields(report.evaluation, "calls_made calls_saved"),
+        "differences": [fields(each, "kind name change detail") for each in changes.differences],
+        "flipped_cases": flips_document(changes.flipped_cases),
+        "flipped_attempts": flips_document(changes.flipped_attempts),
+        "lapsed_override_count": report.evaluation.lapsed_overrides,
+        "lapsed_overrides": [
+            {"attempt_id": each.attempt_id, **_judgment(each.judgment)} for each in changes.lapsed_overrides
+        ],
     }
 
 

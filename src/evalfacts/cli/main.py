@@ -202,6 +202,34 @@ def rerun(
 
 
 @app.command()
+def rejudge(
+    run: RunArgument,
+    suite: Annotated[
+        Path | None,
+        Option("--suite", metavar="SUITE", help="Take the rubric, judge and expected values from this file."),
+    ] = None,
+    sets: SetOption = None,
+    afresh: Annotated[bool, Option("--all", help="Reuse no judgment but people's.")] = False,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Judge a run's stored attempts again. The agent is not called.
+
+    Judgments whose rule, evidence and judge are unchanged are reused. Exits as `run` does.
+    """
+    from evalfacts.cli import rejudging
+
+    execute(rejudging.rejudge(run, suite, sets or (), afresh, output))
+
+
+@app.command()
+def evaluations(run: RunArgument = "latest", output: FormatOption = Format.TEXT) -> None:
+    """List the judgings of a run, newest first."""
+    from evalfacts.cli import rejudging
+
+    execute(rejudging.evaluations(run, output))
+
+
+@app.command()
 def override(
     target: Annotated[str, Argument(metavar="ATTEMPT", help="An attempt; with --from, a run.")],
     criterion: Annotated[
@@ -253,6 +281,42 @@ def override(
     if file:
         execute(overriding.from_file(target, file, reviewer, output))
     execute(overriding.one({"attempt_id": target, **values}, reviewer, output))
+
+
+@app.command()
+def export(
+    run: RunArgument,
+    path: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The zip to write.")],
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Write every fact of a run to an audit bundle, and print its digest."""
+    from evalfacts.cli import auditing
+
+    execute(auditing.export(run, path, output))
+
+
+@app.command()
+def verify(
+    path: Annotated[Path, Argument(metavar="FILE", help="A bundle that `export` wrote.")],
+    digest: Annotated[str | None, Option(metavar="HEX", help="The digest that it must have.")] = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Check a bundle offline, and recompute its verdicts. Exits 1 on a mismatch."""
+    from evalfacts.cli import auditing
+
+    execute(auditing.verify(path, digest, output))
+
+
+@app.command()
+def purge(
+    run: RunArgument,
+    reason: Annotated[str, Option(metavar="TEXT", help="Why. It is kept for good.")],
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Erase a whole sealed run for good, leaving a tombstone."""
+    from evalfacts.cli import auditing
+
+    execute(auditing.purge(run, reason, output))
 
 
 @app.command()

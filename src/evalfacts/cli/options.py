@@ -42,7 +42,8 @@ ReplaceUnknownOption = Annotated[
     ),
 ]
 EvaluationOption = Annotated[
-    str, Option("--evaluation", metavar="ID", help="An earlier evaluation of the run.", show_default=False)
+    str,
+    Option("--evaluation", metavar="ID", help="An earlier evaluation, by id or number.", show_default=False),
 ]
 
 

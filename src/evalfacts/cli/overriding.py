@@ -12,7 +12,7 @@ from rich.text import Text
 
 from evalfacts import limits
 from evalfacts.cli import terminal
-from evalfacts.cli.flips_view import flip_rows, flips_document, moved
+from evalfacts.cli.changes_view import flip_rows, flips_document, moved
 from evalfacts.cli.layout import labelled, line, paragraphs
 from evalfacts.cli.options import Format
 from evalfacts.cli.words import count, result_word

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 
 from rich.text import Text
 
+from evalfacts.cli.changes_view import changes_lines
 from evalfacts.cli.layout import clip, columns, hang, labelled, line, paragraphs
 from evalfacts.cli.marks import RED_LINE, legend, marks
 from evalfacts.cli.words import RESULT_COLOURS, badge, chance, coloured, count, percent, result_word, short
 from evalfacts.rules.rubric import UNMET
 from evalfacts.v1.aggregator_pb2 import Report
+from evalfacts.v1.changes_pb2 import Changes
 from evalfacts.v1.executor_pb2 import RUN_STATE_PAUSED, RUN_STATE_RUNNING
 from evalfacts.v1.results_pb2 import RESULT_PASS, AttemptResult, CaseResult, Count, CriterionResult
 
@@ -17,6 +19,8 @@ _ALL_CASES_UP_TO = 12
 _WORST_CASES = 5
 _CRITERIA = 3
 _NAME_CELLS = 32
+# Causes of a pending attempt that judging it again cannot remove.
+_NOT_FOR_A_JUDGE = ("no_criterion_applied", "no_judge")
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Summary:
     examples: Mapping[str, Sequence[AttemptResult]] = field(default_factory=dict)
     # The command that prints this has been doing the run's work, and is about to stop.
     leaving: bool = False
+    # For an evaluation after the first.
+    changes: Changes | None = None
 
 
 def cases_shown(report: Report) -> int:
@@ -46,6 +52,7 @@ def report_lines(summary: Summary, width: int) -> list[Text]:
         _red_lines(summary, width),
         _cases(summary, width),
         labelled(_figures(summary, width), width),
+        changes_lines(summary.report, summary.changes, width) if summary.changes else [],
         [Text.assemble(("Next  ", "dim"), (f"evalfacts {next_command(summary)}", "bold"))],
     )
 
@@ -56,6 +63,10 @@ def next_command(summary: Summary) -> str:
         return f"resume {run.id}" + (" --replace-unknown" if run.cause == "unknown_attempts" else "")
     if not summary.report.settled:
         return f"report {run.id}"
+    if summary.report.evaluation.superseded:
+        return f"evaluations {run.id}"
+    if any(cause.name not in _NOT_FOR_A_JUDGE for cause in summary.report.pending_causes):
+        return f"rejudge {run.id}"
     if summary.examples:
         return f"show {short(next(iter(summary.examples.values()))[0].attempt_id)}"
     if run.cause in ("canceled", "canceled_by_agent", "replacements_exhausted"):

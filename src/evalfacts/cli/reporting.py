@@ -3,7 +3,8 @@
 import asyncio
 
 from evalfacts.cli import terminal
-from evalfacts.cli.documents import report_document
+from evalfacts.cli.changes_view import ENTRIES_SHOWN
+from evalfacts.cli.documents import changes_document, report_document
 from evalfacts.cli.options import Format
 from evalfacts.cli.process import Exit
 from evalfacts.cli.report_view import Summary, cases_shown, explained_criteria, report_lines
@@ -16,6 +17,7 @@ from evalfacts.v1.aggregator_pb2 import (
     ListCaseResultsRequest,
     Report,
 )
+from evalfacts.v1.changes_pb2 import Changes, GetChangesRequest
 from evalfacts.v1.executor_pb2 import RUN_STATE_PAUSED
 from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PASS, RESULT_PENDING
 
@@ -42,7 +44,10 @@ async def print_report(
     if output is Format.JSON:
         request = ListCaseResultsRequest(run_id=report.run.id, evaluation_id=report.evaluation.id)
         cases = [case async for page in pages(api.aggregator.ListCaseResults, request) for case in page.cases]
-        terminal.print_json(report_document(report, cases))
+        document = report_document(report, cases)
+        if changes := await _changes(api, report):
+            document["changes"] = changes_document(report, changes)
+        terminal.print_json(document)
     else:
         terminal.print_lines(report_lines(await _summary(api, report, leaving), terminal.width()))
     return exit_status(report)
@@ -67,4 +72,13 @@ async def _summary(api: Api, report: Report, leaving: bool) -> Summary:
         request.run_id, request.evaluation_id = run_id, evaluation_id
     found = await asyncio.gather(*map(api.aggregator.ListAttemptResults, requests.values()))
     examples = {name: page.attempts for name, page in zip(requests, found, strict=True) if page.attempts}
-    return Summary(report, worst.cases, examples, leaving)
+    return Summary(report, worst.cases, examples, leaving, changes=await _changes(api, report, ENTRIES_SHOWN))
+
+
+async def _changes(api: Api, report: Report, limit: int = 0) -> Changes | None:
+    """What a rejudge changed. A report that is behind cannot say."""
+    if report.evaluation.number == 1 or not report.caught_up:
+        return None
+    request = GetChangesRequest(run_id=report.run.id, evaluation_id=report.evaluation.id, limit=limit)
+    changes: Changes = await api.aggregator.GetChanges(request)
+    return changes

@@ -62,7 +62,7 @@ async def resume(run_id: str, replace_unknown: bool, output: Format) -> Exit:
             raise Refused(message, reason="RUN_SEALED", code="FAILED_PRECONDITION")
         await take_over_judging(session, run)
         terminal.say(f"Resuming run {run.id}, with {run.attempts.product:,} of {run.planned:,} attempts made")
-        return await _finish(session, run, stop, output)
+        return await finish(session, run, stop, output)
 
 
 async def cancel(run_id: str, output: Format) -> None:
@@ -73,7 +73,7 @@ async def cancel(run_id: str, output: Format) -> None:
         waiting = f"; waiting for {count(run.open_calls, 'open call')}" if run.open_calls else ""
         terminal.say(f"Canceling run {run.id}{waiting}")
         run = await poll_run(api, run, until=lambda run: run.state == RUN_STATE_SEALED)
-        await _finish(session, run, stop_request(), output)
+        await finish(session, run, stop_request(), output)
 
 
 async def start(
@@ -91,10 +91,10 @@ async def start(
     )
     size = f"{count(plan.content.case_count, 'case')}, {count(run.planned, 'attempt')}"
     terminal.say(f"Run {run.id} of {run.suite}: {size}")
-    return await _finish(session, run, stop, output)
+    return await finish(session, run, stop, output)
 
 
-async def _finish(session: Session, run: Run, stop: asyncio.Event, output: Format) -> Exit:
+async def finish(session: Session, run: Run, stop: asyncio.Event, output: Format) -> Exit:
     await watch(session, run, stop)
     if output is Format.TEXT and terminal.stderr.is_terminal:
         terminal.say("")

@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from evalfacts.v1 import aggregator_pb2 as evalfacts_dot_v1_dot_aggregator__pb2
+from evalfacts.v1 import audit_pb2 as evalfacts_dot_v1_dot_audit__pb2
 from evalfacts.v1 import changes_pb2 as evalfacts_dot_v1_dot_changes__pb2
 from evalfacts.v1 import clusters_pb2 as evalfacts_dot_v1_dot_clusters__pb2
 from evalfacts.v1 import review_pb2 as evalfacts_dot_v1_dot_review__pb2
@@ -88,6 +89,16 @@ class AggregatorStub:
                 request_serializer=evalfacts_dot_v1_dot_aggregator__pb2.RebuildRequest.SerializeToString,
                 response_deserializer=evalfacts_dot_v1_dot_aggregator__pb2.Report.FromString,
                 _registered_method=True)
+        self.ExportRun = channel.unary_stream(
+                '/evalfacts.v1.Aggregator/ExportRun',
+                request_serializer=evalfacts_dot_v1_dot_audit__pb2.ExportRunRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_audit__pb2.ExportRunResponse.FromString,
+                _registered_method=True)
+        self.FollowPurge = channel.unary_unary(
+                '/evalfacts.v1.Aggregator/FollowPurge',
+                request_serializer=evalfacts_dot_v1_dot_audit__pb2.FollowPurgeRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_audit__pb2.FollowPurgeResponse.FromString,
+                _registered_method=True)
 
 
 class AggregatorServicer:
@@ -164,6 +175,20 @@ class AggregatorServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ExportRun(self, request, context):
+        """Streams a zip with every fact of a run that is paused or sealed, and its verdicts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FollowPurge(self, request, context):
+        """Erases this service's part of a run that the executor has purged. The executor asks this.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AggregatorServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -216,6 +241,16 @@ def add_AggregatorServicer_to_server(servicer, server):
                     servicer.Rebuild,
                     request_deserializer=evalfacts_dot_v1_dot_aggregator__pb2.RebuildRequest.FromString,
                     response_serializer=evalfacts_dot_v1_dot_aggregator__pb2.Report.SerializeToString,
+            ),
+            'ExportRun': grpc.unary_stream_rpc_method_handler(
+                    servicer.ExportRun,
+                    request_deserializer=evalfacts_dot_v1_dot_audit__pb2.ExportRunRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_audit__pb2.ExportRunResponse.SerializeToString,
+            ),
+            'FollowPurge': grpc.unary_unary_rpc_method_handler(
+                    servicer.FollowPurge,
+                    request_deserializer=evalfacts_dot_v1_dot_audit__pb2.FollowPurgeRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_audit__pb2.FollowPurgeResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -489,6 +524,60 @@ class Aggregator:
             '/evalfacts.v1.Aggregator/Rebuild',
             evalfacts_dot_v1_dot_aggregator__pb2.RebuildRequest.SerializeToString,
             evalfacts_dot_v1_dot_aggregator__pb2.Report.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/evalfacts.v1.Aggregator/ExportRun',
+            evalfacts_dot_v1_dot_audit__pb2.ExportRunRequest.SerializeToString,
+            evalfacts_dot_v1_dot_audit__pb2.ExportRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FollowPurge(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Aggregator/FollowPurge',
+            evalfacts_dot_v1_dot_audit__pb2.FollowPurgeRequest.SerializeToString,
+            evalfacts_dot_v1_dot_audit__pb2.FollowPurgeResponse.FromString,
             options,
             channel_credentials,
             insecure,

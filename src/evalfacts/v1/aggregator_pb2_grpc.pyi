@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from evalfacts.v1 import aggregator_pb2 as _aggregator_pb2
+from evalfacts.v1 import audit_pb2 as _audit_pb2
 from evalfacts.v1 import changes_pb2 as _changes_pb2
 from evalfacts.v1 import clusters_pb2 as _clusters_pb2
 from evalfacts.v1 import review_pb2 as _review_pb2
@@ -39,6 +40,10 @@ class AggregatorStub:
     """Tells what a rejudge changed: in the rubric, and in the verdicts."""
     Rebuild: _aio.UnaryUnaryMultiCallable[_aggregator_pb2.RebuildRequest, _aggregator_pb2.Report]
     """Drops a run's projections and computes them again from the facts."""
+    ExportRun: _aio.UnaryStreamMultiCallable[_audit_pb2.ExportRunRequest, _audit_pb2.ExportRunResponse]
+    """Streams a zip with every fact of a run that is paused or sealed, and its verdicts."""
+    FollowPurge: _aio.UnaryUnaryMultiCallable[_audit_pb2.FollowPurgeRequest, _audit_pb2.FollowPurgeResponse]
+    """Erases this service's part of a run that the executor has purged. The executor asks this."""
 
 class AggregatorServicer(metaclass=_abc_1.ABCMeta):
     """Projects the facts into verdicts and reports. All of it can be rebuilt."""
@@ -122,5 +127,21 @@ class AggregatorServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_aggregator_pb2.RebuildRequest, _abc.Awaitable[_aggregator_pb2.Report]],
     ) -> _abc.Awaitable[_aggregator_pb2.Report]:
         """Drops a run's projections and computes them again from the facts."""
+
+    @_abc_1.abstractmethod
+    def ExportRun(
+        self,
+        request: _audit_pb2.ExportRunRequest,
+        context: _aio.ServicerContext[_audit_pb2.ExportRunRequest, _abc.AsyncIterator[_audit_pb2.ExportRunResponse]],
+    ) -> _abc.AsyncIterator[_audit_pb2.ExportRunResponse]:
+        """Streams a zip with every fact of a run that is paused or sealed, and its verdicts."""
+
+    @_abc_1.abstractmethod
+    def FollowPurge(
+        self,
+        request: _audit_pb2.FollowPurgeRequest,
+        context: _aio.ServicerContext[_audit_pb2.FollowPurgeRequest, _abc.Awaitable[_audit_pb2.FollowPurgeResponse]],
+    ) -> _abc.Awaitable[_audit_pb2.FollowPurgeResponse]:
+        """Erases this service's part of a run that the executor has purged. The executor asks this."""
 
 def add_AggregatorServicer_to_server(servicer: AggregatorServicer, server: _aio.Server) -> None: ...

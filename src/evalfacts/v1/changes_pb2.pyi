@@ -32,7 +32,7 @@ class GetChangesRequest(_message.Message):
     evaluation_id: _builtins.str
     """An evaluation after the first. Default: the run's current one."""
     limit: _builtins.int
-    """The most entries in each list. Default and maximum: 1,000."""
+    """The most flips of each kind, and lapsed overrides. Default and maximum: 1,000."""
     def __init__(
         self,
         *,
@@ -50,7 +50,7 @@ Global___GetChangesRequest: _TypeAlias = GetChangesRequest  # noqa: Y015
 
 @_typing.final
 class Changes(_message.Message):
-    """An evaluation beside the one before it. The counts are whole; the lists stop at the request's limit."""
+    """An evaluation beside the one before it. The counts are whole; the lists are cut short."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -69,7 +69,7 @@ class Changes(_message.Message):
     flipped_case_count: _builtins.int
     """How many cases have another verdict."""
     flipped_attempt_count: _builtins.int
-    """How many attempts have another verdict, of those that this evaluation has judged."""
+    """How many attempts have another verdict, of those that both evaluations have judged."""
     @_builtins.property
     def differences(self) -> _containers.RepeatedCompositeFieldContainer[Global___Difference]:
         """What differs between the two in the rubric, the judge, the checkers' versions and the cases' fields."""

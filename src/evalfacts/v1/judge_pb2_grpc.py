@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from evalfacts.v1 import audit_pb2 as evalfacts_dot_v1_dot_audit__pb2
 from evalfacts.v1 import judge_pb2 as evalfacts_dot_v1_dot_judge__pb2
 from evalfacts.v1 import suite_pb2 as evalfacts_dot_v1_dot_suite__pb2
 
@@ -71,6 +72,11 @@ class JudgeStub:
                 request_serializer=evalfacts_dot_v1_dot_judge__pb2.CheckRubricRequest.SerializeToString,
                 response_deserializer=evalfacts_dot_v1_dot_suite__pb2.Preflight.FromString,
                 _registered_method=True)
+        self.FollowPurge = channel.unary_unary(
+                '/evalfacts.v1.Judge/FollowPurge',
+                request_serializer=evalfacts_dot_v1_dot_audit__pb2.FollowPurgeRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_audit__pb2.FollowPurgeResponse.FromString,
+                _registered_method=True)
 
 
 class JudgeServicer:
@@ -126,6 +132,13 @@ class JudgeServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FollowPurge(self, request, context):
+        """Erases this service's part of a run that the executor has purged. The executor asks this.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_JudgeServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -163,6 +176,11 @@ def add_JudgeServicer_to_server(servicer, server):
                     servicer.CheckRubric,
                     request_deserializer=evalfacts_dot_v1_dot_judge__pb2.CheckRubricRequest.FromString,
                     response_serializer=evalfacts_dot_v1_dot_suite__pb2.Preflight.SerializeToString,
+            ),
+            'FollowPurge': grpc.unary_unary_rpc_method_handler(
+                    servicer.FollowPurge,
+                    request_deserializer=evalfacts_dot_v1_dot_audit__pb2.FollowPurgeRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_audit__pb2.FollowPurgeResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -355,6 +373,33 @@ class Judge:
             '/evalfacts.v1.Judge/CheckRubric',
             evalfacts_dot_v1_dot_judge__pb2.CheckRubricRequest.SerializeToString,
             evalfacts_dot_v1_dot_suite__pb2.Preflight.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FollowPurge(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Judge/FollowPurge',
+            evalfacts_dot_v1_dot_audit__pb2.FollowPurgeRequest.SerializeToString,
+            evalfacts_dot_v1_dot_audit__pb2.FollowPurgeResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from evalfacts.v1 import audit_pb2 as _audit_pb2
 from evalfacts.v1 import judge_pb2 as _judge_pb2
 from evalfacts.v1 import suite_pb2 as _suite_pb2
 from grpc import aio as _aio
@@ -31,6 +32,8 @@ class JudgeStub:
     """Lists judgments in the order in which they were stored, history included."""
     CheckRubric: _aio.UnaryUnaryMultiCallable[_judge_pb2.CheckRubricRequest, _suite_pb2.Preflight]
     """Checks criteria and the judge's settings, credentials and address. The planner asks this."""
+    FollowPurge: _aio.UnaryUnaryMultiCallable[_audit_pb2.FollowPurgeRequest, _audit_pb2.FollowPurgeResponse]
+    """Erases this service's part of a run that the executor has purged. The executor asks this."""
 
 class JudgeServicer(metaclass=_abc_1.ABCMeta):
     """Judges attempts as they seal, and keeps every judgment."""
@@ -90,5 +93,13 @@ class JudgeServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_judge_pb2.CheckRubricRequest, _abc.Awaitable[_suite_pb2.Preflight]],
     ) -> _abc.Awaitable[_suite_pb2.Preflight]:
         """Checks criteria and the judge's settings, credentials and address. The planner asks this."""
+
+    @_abc_1.abstractmethod
+    def FollowPurge(
+        self,
+        request: _audit_pb2.FollowPurgeRequest,
+        context: _aio.ServicerContext[_audit_pb2.FollowPurgeRequest, _abc.Awaitable[_audit_pb2.FollowPurgeResponse]],
+    ) -> _abc.Awaitable[_audit_pb2.FollowPurgeResponse]:
+        """Erases this service's part of a run that the executor has purged. The executor asks this."""
 
 def add_JudgeServicer_to_server(servicer: JudgeServicer, server: _aio.Server) -> None: ...
