@@ -20,12 +20,19 @@ async def test_rows_of_one_case_are_its_attempts_in_order(planner):
     assert [(e.case.id[:5], e.case.n, e.case.k, e.recorded_rows, e.revision_id) for e in cases] == [
         ("b", 2, 2, 2, ""),
         ("a", 1, 1, 1, ""),
-        ("case-", 2, 2, 2, ""),
+        ("case-", 1, 1, 1, ""),
+        ("case-", 1, 1, 1, ""),
     ]
-    found = await planner.rows(plan, (2, 1), (0, 0), (0, 1), (1, 0))
+    assert cases[3].case.id == f"{cases[2].case.id}-2"
+    found = await planner.rows(plan, (3, 0), (0, 0), (0, 1), (1, 0))
     assert [each.reply.answer for each in found] == ["x1", "b0", "b1", "a0"]
     assert (plan.content.agent_calls, plan.content.suite.policy.concurrency) == (0, 512)
     assert (await refusal(planner.rows(plan, (1, 1)))).code == "NOT_FOUND"
+
+
+async def test_rows_with_one_input_are_one_case_where_the_suite_asks_for_several_attempts(planner):
+    plan = await planner.plan(rows=[row("", "x0", "x"), row("", "x1", "x")], agent=RECORDED, n=2)
+    assert [each.recorded_rows for each in await planner.cases(plan)] == [2]
 
 
 async def test_rows_join_given_cases_by_id_or_input(planner):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import orjson
 
-from evalfacts.rules.canonical import content_hash
+from evalfacts.rules.canonical import content_hash, digest
 from evalfacts.rules.conversation import input_messages
 from evalfacts.rules.reply import message_dicts
 from evalfacts.v1.agent_pb2 import Message
@@ -23,10 +23,6 @@ class Candidate(NamedTuple):
     revision_id: str
     hash: str
     body: bytes
-
-
-def digest(*parts: str) -> str:
-    return hashlib.sha256(orjson.dumps(parts)).hexdigest()
 
 
 def candidate(project: str, suite: str, item: CatalogItem) -> Candidate:
@@ -45,21 +41,25 @@ def _without_file_name(item: CatalogItem) -> CatalogItem:
     return copy
 
 
-def plan_id(project: str, plan_hash: str) -> str:
-    return digest(project, plan_hash)[:16]
-
-
 def input_id(messages: Iterable[Message]) -> str:
     """The id of a case that has none. Text and a single user turn are the same input."""
     return "case-" + hashlib.sha256(orjson.dumps(message_dicts(messages))).hexdigest()[:12]
 
 
+def numbered(derived: str, repeats: Counter[str]) -> str:
+    """A derived id, with a suffix if `repeats` has counted it before."""
+    repeats[derived] += 1
+    return derived if repeats[derived] == 1 else f"{derived}-{repeats[derived]}"
+
+
+def unnumbered(derived: str) -> str:
+    return "-".join(derived.split("-")[:2])
+
+
 def normalise_case(case: Case, repeats: Counter[str]) -> None:
     """Gives it an id if it has none. `repeats` counts the ids that were derived before."""
     if not case.id:
-        derived = input_id(input_messages(case))
-        repeats[derived] += 1
-        case.id = derived if repeats[derived] == 1 else f"{derived}-{repeats[derived]}"
+        case.id = numbered(input_id(input_messages(case)), repeats)
     for criterion in case.criteria:
         criterion.ClearField("revision_id")
 

@@ -11,7 +11,7 @@ from evalfacts.rules.template import case_values
 from evalfacts.v1.suite_pb2 import Case, RecordedRow, Suite
 from evalfacts_planner.case_checks import CaseChecks
 from evalfacts_planner.faults import Faults, name_faults, quoted, size_faults
-from evalfacts_planner.identity import input_id
+from evalfacts_planner.identity import input_id, numbered, unnumbered
 from evalfacts_planner.recorded import case_of, row_input
 from evalfacts_planner.spool import Spool, paced
 
@@ -36,6 +36,7 @@ class Recording:
         # By key: its first row's index, and a hash of each field that must agree with that row's.
         self._first: dict[str, tuple[int, tuple[int, ...]]] = {}
         self._sizes: Counter[str] = Counter()
+        self._repeats: Counter[str] = Counter()
         self._case_ids: dict[str, str] = {}
         self.rows_by_case: Counter[str] = Counter()
 
@@ -47,7 +48,7 @@ class Recording:
         if index == limits.PLANNED_ATTEMPTS:
             raise invalid("rows", f"there are more than {limits.PLANNED_ATTEMPTS:,}, which is the limit")
         place, body = f"rows[{index}]", row.SerializeToString(deterministic=True)
-        key = row.case_id or _BY_INPUT + input_id(row_input(row))
+        key = row.case_id or _BY_INPUT + self._derived_id(row)
         self._spool.append((key, body))
         self._hash.update(len(body).to_bytes(4) + body)
         faults = list(_row_faults(place, row))
@@ -63,6 +64,11 @@ class Recording:
             self._first.setdefault(key, (index, ()))
         else:
             self._defining_faults.extend(self._define(index, key, case, bool(row.messages)))
+
+    def _derived_id(self, row: RecordedRow) -> str:
+        """Conversations that open alike are different cases, unless the suite asks for several attempts."""
+        derived = input_id(row_input(row))
+        return derived if self._suite.n > 1 else numbered(derived, self._repeats)
 
     def _define(self, index: int, key: str, case: Case, has_input: bool) -> Iterator[Fault]:
         place, values = f"rows[{index}]", case_values(case)
@@ -90,6 +96,7 @@ class Recording:
         async for key, (first, _) in paced(self._first.items()):
             place, case_id = f"rows[{first}]", key.removeprefix(_BY_INPUT)
             if declared_n and key != case_id:
+                case_id = unnumbered(case_id)
                 if not by_input.get(case_id):
                     which = "several cases" if case_id in by_input else "no case"
                     self._faults.add(place, f"has no `case_id`, and its input is that of {which}")

@@ -798,7 +798,9 @@ class RecordedRow(_message.Message):
     WHOLE_CONVERSATION_FIELD_NUMBER: _builtins.int
     REPLY_FIELD_NUMBER: _builtins.int
     case_id: _builtins.str
-    """The case that it is an attempt of. When empty, rows with the same input are one case."""
+    """The case that it is an attempt of. When empty, the suite's case with the same input; or, where rows define
+    the cases, one of its own, which rows with the same input share only if the suite's N is above 1.
+    """
     whole_conversation: _builtins.bool
     """The agent's turns are among `messages`; the answer and tool calls are taken from them."""
     @_builtins.property
