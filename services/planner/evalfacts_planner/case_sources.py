@@ -14,6 +14,7 @@ from evalfacts_planner.collection_store import collection_of, read_members, scan
 from evalfacts_planner.demands import Rubric
 from evalfacts_planner.recorded import case_of
 from evalfacts_planner.revision_store import retired_because
+from evalfacts_planner.sampling import with_stratum
 from evalfacts_planner.tables import entries, recorded_rows, revisions, suite_cases
 
 
@@ -84,4 +85,6 @@ async def _defined(db: Database, project: str, suite: Suite) -> AsyncIterator[So
     ).where(stored.collection == collection_of(project, recorded_rows, suite.agent.recorded.recording_hash))
     async for row in scan(partial(read_members, db, query, position=stored.position)):
         if row.rows:
-            yield SourceCase(case_of(RecordedRow.FromString(row.body), row.case_id, fields), rows=row.rows)
+            first = RecordedRow.FromString(row.body)
+            defined = with_stratum(case_of(first, row.case_id, fields), first, suite.sample.by)
+            yield SourceCase(defined, rows=row.rows)

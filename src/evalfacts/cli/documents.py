@@ -37,6 +37,7 @@ def plan_document(plan: Plan) -> Document:
         **fields(
             content, "suite_revision_id suite_revision_number case_count planned agent_calls judge_calls"
         ),
+        "sampled_from": content.sampled_from or None,
         "preflight": [fields(check, "name detail") for check in content.preflight],
     }
 
@@ -71,7 +72,6 @@ def report_document(report: Report, cases: Iterable[CaseResult]) -> Document:
         "case_counts": fields(report.cases, "passed failed pending exploratory"),
         "cases": list(map(_case, cases)),
         "criteria": list(map(_criterion, report.criteria)),
-        "clusters": [],
     }
 
 
@@ -109,7 +109,7 @@ def _criterion(criterion: CriterionResult) -> Document:
     return {
         **fields(criterion, "id followed partial violated not_applicable pending"),
         "compliance": criterion.compliance if criterion.HasField("compliance") else None,
-        **fields(criterion, "red_flag_type advisory not_assessable"),
+        **fields(criterion, "red_flag_type advisory category not_assessable"),
     }
 
 
@@ -134,6 +134,7 @@ def result_document(result: AttemptResult) -> Document:
         "score_explanation": result.score.explanation if scored else None,
         "red_flag_types": list(result.red_flag_types),
         "unmet_requirement_ids": list(result.unmet_requirement_ids),
+        "cluster_ids": list(result.cluster_ids),
         "questions_check": QuestionsCheck.Name(result.questions_check).removeprefix("QUESTIONS_CHECK_"),
         "questions_issues": list(result.questions_issues),
         "reference_basis": [

@@ -13,6 +13,7 @@ from typer import Argument, Option
 from evalfacts.cli import catalog
 from evalfacts.cli.options import (
     CaseOption,
+    ClusterOption,
     EvaluationOption,
     Format,
     FormatOption,
@@ -20,13 +21,16 @@ from evalfacts.cli.options import (
     LabelOption,
     NOption,
     ReplaceUnknownOption,
+    ReviewerOption,
     RunArgument,
+    SamplesOption,
     SetOption,
     SuiteArgument,
     TagOption,
     parse_labels,
 )
 from evalfacts.cli.process import execute, plain_errors
+from evalfacts.limits import REVIEW_SIZE
 from evalfacts.settings import SERVICES
 
 app = typer.Typer(
@@ -136,12 +140,55 @@ def runs(
 
 @app.command()
 def report(
-    run: RunArgument = "latest", evaluation: EvaluationOption = "", output: FormatOption = Format.TEXT
+    run: RunArgument = "latest",
+    by: Annotated[
+        str | None,
+        Option(metavar="FIELD", help="Split it by day, intent, tag, model, a version or a column."),
+    ] = None,
+    full: Annotated[bool, Option("--full", help="Add scores, and every rule, category and intent.")] = False,
+    evaluation: EvaluationOption = "",
+    output: FormatOption = Format.TEXT,
 ) -> None:
     """Report a run's verdict. Exits as `run` does."""
     from evalfacts.cli import reporting
 
-    execute(reporting.report(run, evaluation, output))
+    execute(reporting.report(run, evaluation, output, by=by, full=full))
+
+
+@app.command()
+def clusters(
+    run: RunArgument = "latest",
+    cluster: ClusterOption = None,
+    samples: SamplesOption = 3,
+    limit: Annotated[
+        int | None,
+        Option(metavar="COUNT", min=0, help="At most this many; 0 for all. Default: 5, or all in JSON."),
+    ] = None,
+    evaluation: EvaluationOption = "",
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """List a run's problems by intent and rule, red lines first."""
+    from evalfacts.cli import clustering
+
+    execute(clustering.clusters(run, evaluation, cluster or (), samples, limit, output))
+
+
+@app.command()
+def promote(
+    run: RunArgument,
+    cluster: ClusterOption = None,
+    samples: SamplesOption = 3,
+    to: Annotated[
+        str, Option(metavar="SUITE", help="Default: the run's suite with -acceptance.", show_default=False)
+    ] = "",
+    evaluation: EvaluationOption = "",
+    actor: catalog.Actor = "",
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Turn clusters' samples into draft cases that a fix must pass."""
+    from evalfacts.cli import clustering
+
+    execute(clustering.promote(run, evaluation, cluster or (), samples, to, actor, output))
 
 
 @app.command()
@@ -261,9 +308,7 @@ def override(
         Path | None,
         Option("--from", metavar="FILE", help="A table with attempt_id, criterion_id, status and reason."),
     ] = None,
-    reviewer: Annotated[
-        str, Option("--as", metavar="NAME", help="Who decided. Default: you.", show_default=False)
-    ] = "",
+    reviewer: ReviewerOption = "",
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Put a person's judgment in place of the model's.
@@ -317,6 +362,40 @@ def purge(
     from evalfacts.cli import auditing
 
     execute(auditing.purge(run, reason, output))
+
+
+@app.command()
+def review(
+    run: RunArgument = "latest",
+    seed: Annotated[
+        int, Option(metavar="NUMBER", min=0, max=2**63, help="The same seed draws the same queue.")
+    ] = 0,
+    size: Annotated[
+        int, Option(metavar="COUNT", min=1, max=REVIEW_SIZE, help="How many judgments to draw.")
+    ] = 100,
+    file: Annotated[
+        Path | None, Option("--output", metavar="FILE", help="Write a CSV sheet for `override --from`.")
+    ] = None,
+    reviewer: ReviewerOption = "",
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Check the model's judgments that most need a person.
+
+    On a terminal it asks about one at a time. Elsewhere it lists them.
+    """
+    from evalfacts.cli import reviewing
+
+    execute(reviewing.review(run, seed, size, file, reviewer, output))
+
+
+@app.command()
+def calibrate(
+    run: RunArgument = "latest", evaluation: EvaluationOption = "", output: FormatOption = Format.TEXT
+) -> None:
+    """Compare the model's judgments with people's, rule by rule."""
+    from evalfacts.cli import calibrating
+
+    execute(calibrating.calibrate(run, evaluation, output))
 
 
 @app.command()

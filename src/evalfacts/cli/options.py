@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evalfacts.errors import invalid
-from evalfacts.limits import PLANNED_ATTEMPTS
+from evalfacts.limits import PAGE_ITEMS, PLANNED_ATTEMPTS
 
 
 class Format(StrEnum):
@@ -25,6 +25,12 @@ KOption = Annotated[
     int | None, Option("--k", metavar="K", min=1, max=PLANNED_ATTEMPTS, help="Passes that every case needs.")
 ]
 CaseOption = Annotated[list[str] | None, Option("--case", metavar="ID", help="Only this case. Repeatable.")]
+ClusterOption = Annotated[
+    list[str] | None, Option("--cluster", metavar="ID", help="Only this cluster. Repeatable.")
+]
+SamplesOption = Annotated[
+    int, Option("--samples", metavar="COUNT", min=1, max=PAGE_ITEMS, help="Samples from each cluster.")
+]
 TagOption = Annotated[
     list[str] | None, Option("--tag", metavar="TAG", help="Only the cases with this tag. Repeatable.")
 ]
@@ -40,6 +46,9 @@ ReplaceUnknownOption = Annotated[
     Option(
         "--replace-unknown", help="Replace calls whose result was lost. The agent may have acted on them."
     ),
+]
+ReviewerOption = Annotated[
+    str, Option("--as", metavar="NAME", help="Who decided. Default: you.", show_default=False)
 ]
 EvaluationOption = Annotated[
     str,

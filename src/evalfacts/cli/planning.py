@@ -10,7 +10,7 @@ from evalfacts.cli import terminal
 from evalfacts.cli.documents import plan_document
 from evalfacts.cli.layout import columns, hang, labelled, line, paragraphs
 from evalfacts.cli.options import Format
-from evalfacts.cli.words import count
+from evalfacts.cli.words import count, sample_size
 from evalfacts.client.api import Api
 from evalfacts.client.suites import SuiteFile
 from evalfacts.local.session import connect
@@ -60,8 +60,9 @@ def plan_lines(plan: Plan, width: int) -> list[Text]:
         for name, check in zip(names, content.preflight, strict=True)
         for wrapped in hang(Text.assemble(("  ✓ ", "green"), name[:-1]), line(check.detail, "dim"), width)
     ]
+    cases = sample_size(content.case_count, content.sampled_from)
     sizes = [
-        ("Cases", f"{content.case_count:,}, with {count(content.planned, 'attempt')} in all"),
+        ("Cases", f"{cases}, with {count(content.planned, 'attempt')} in all"),
         (
             "Agent calls",
             f"{content.agent_calls:,}" + (", before replacements" if content.agent_calls else ""),

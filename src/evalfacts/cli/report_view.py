@@ -6,12 +6,25 @@ from dataclasses import dataclass, field
 from rich.text import Text
 
 from evalfacts.cli.changes_view import changes_lines
+from evalfacts.cli.clusters_view import cluster_rows
 from evalfacts.cli.layout import clip, columns, hang, labelled, line, paragraphs
 from evalfacts.cli.marks import RED_LINE, legend, marks
-from evalfacts.cli.words import RESULT_COLOURS, badge, chance, coloured, count, percent, result_word, short
+from evalfacts.cli.scores_view import detail_lines, group_lines, not_assessable, scores_line
+from evalfacts.cli.words import (
+    RESULT_COLOURS,
+    badge,
+    chance,
+    coloured,
+    count,
+    percent,
+    result_word,
+    sample_size,
+    short,
+)
 from evalfacts.rules.rubric import UNMET
-from evalfacts.v1.aggregator_pb2 import Report
+from evalfacts.v1.aggregator_pb2 import Breakdown, Report
 from evalfacts.v1.changes_pb2 import Changes
+from evalfacts.v1.clusters_pb2 import Cluster
 from evalfacts.v1.executor_pb2 import RUN_STATE_PAUSED, RUN_STATE_RUNNING
 from evalfacts.v1.results_pb2 import RESULT_PASS, AttemptResult, CaseResult, Count, CriterionResult
 
@@ -19,6 +32,7 @@ _ALL_CASES_UP_TO = 12
 _WORST_CASES = 5
 _CRITERIA = 3
 _NAME_CELLS = 32
+CLUSTERS_SHOWN = 4
 # Causes of a pending attempt that judging it again cannot remove.
 _NOT_FOR_A_JUDGE = ("no_criterion_applied", "no_judge")
 
@@ -34,6 +48,14 @@ class Summary:
     leaving: bool = False
     # For an evaluation after the first.
     changes: Changes | None = None
+    # The first problem clusters, if they are to be shown, and how many there are.
+    clusters: Sequence[Cluster] = ()
+    cluster_count: int = 0
+
+
+def shows_clusters(report: Report) -> bool:
+    """With few cases and no intents, the lists of cases and unmet rules say it all."""
+    return report.scores_matter and (bool(report.intents) or _case_count(report) > _ALL_CASES_UP_TO)
 
 
 def cases_shown(report: Report) -> int:
@@ -46,12 +68,19 @@ def explained_criteria(report: Report) -> list[CriterionResult]:
     return _unmet(report, red=True)[:_CRITERIA] + required[:1]
 
 
-def report_lines(summary: Summary, width: int) -> list[Text]:
+def report_lines(
+    summary: Summary, width: int, *, split: Breakdown | None = None, full: bool = False
+) -> list[Text]:
+    groups = group_lines(split.field, split.groups, width) if split else []
+    if split and not full:
+        return paragraphs(_verdict(summary, width), groups)
     return paragraphs(
         _verdict(summary, width),
         _red_lines(summary, width),
         _cases(summary, width),
         labelled(_figures(summary, width), width),
+        detail_lines(summary.report, width) if full else [],
+        groups,
         changes_lines(summary.report, summary.changes, width) if summary.changes else [],
         [Text.assemble(("Next  ", "dim"), (f"evalfacts {next_command(summary)}", "bold"))],
     )
@@ -67,6 +96,8 @@ def next_command(summary: Summary) -> str:
         return f"evaluations {run.id}"
     if any(cause.name not in _NOT_FOR_A_JUDGE for cause in summary.report.pending_causes):
         return f"rejudge {run.id}"
+    if summary.clusters:
+        return f"clusters {run.id}"
     if summary.examples:
         return f"show {short(next(iter(summary.examples.values()))[0].attempt_id)}"
     if run.cause in ("canceled", "canceled_by_agent", "replacements_exhausted"):
@@ -105,7 +136,10 @@ def _verdict(summary: Summary, width: int) -> list[Text]:
     revision = f", evaluation {report.evaluation.number}" if report.evaluation.number > 1 else ""
     where = Text.assemble(line(run.suite, "bold", _NAME_CELLS), (f"  run {run.id}{revision}", "dim"))
     lines = [Text.assemble(head, where)]
-    for text in (line(report.reason), line(_standing(summary), "yellow", 4 * width)):
+    sample = f"The cases are {sample_size(_case_count(report), report.sampled_from)}." * bool(
+        report.sampled_from
+    )
+    for text in (line(report.reason), Text(sample), line(_standing(summary), "yellow", 4 * width)):
         if text:
             lines += hang(" " * head.cell_len, text, width)
     return lines
@@ -203,12 +237,14 @@ def _figures(summary: Summary, width: int) -> list[tuple[str, Text]]:
     report = summary.report
     # Once every slot is filled, each attempt that did not count has had a replacement.
     replaced = report.run.attempts.product == report.planned
-    unassessable = sorted((c for c in report.criteria if c.not_assessable), key=lambda c: not c.red_flag_type)
+    unassessable = not_assessable(report)
     cells = width - len("Not counted  ")
     groups = {
         "Pass rate": [_pass_rate(report)],
         "pass^k": _pass_hat_k(report),
-        "Unmet": _unmet_rows(summary, cells),
+        "Scores": [scores_line(report.scores)] * (report.scores_matter and report.judged > 0),
+        "Clusters": cluster_rows(summary.clusters, summary.cluster_count, cells),
+        "Unmet": [] if summary.clusters else _unmet_rows(summary, cells),
         "Replaced" if replaced else "Not counted": _causes(report.not_counted, "attempt", cells),
         "Pending": _causes(report.pending_causes, "judgment", cells),
         "No data for": [line(", ".join(c.id for c in unassessable), cells=cells)] * bool(unassessable),

@@ -7,11 +7,24 @@ from evalfacts.cli.changes_view import ENTRIES_SHOWN
 from evalfacts.cli.documents import changes_document, report_document
 from evalfacts.cli.options import Format
 from evalfacts.cli.process import Exit
-from evalfacts.cli.report_view import Summary, cases_shown, explained_criteria, report_lines
+from evalfacts.cli.report_view import (
+    CLUSTERS_SHOWN,
+    Summary,
+    cases_shown,
+    explained_criteria,
+    report_lines,
+    shows_clusters,
+)
+from evalfacts.cli.score_documents import breakdown_document, scoring_document
 from evalfacts.client.api import Api, pages
+from evalfacts.client.samples import clusters_of
+from evalfacts.errors import Fault, Refused
 from evalfacts.local.session import connect
+from evalfacts.rules.reply import clean
 from evalfacts.settings import Settings
 from evalfacts.v1.aggregator_pb2 import (
+    Breakdown,
+    GetBreakdownRequest,
     GetReportRequest,
     ListAttemptResultsRequest,
     ListCaseResultsRequest,
@@ -31,25 +44,39 @@ def exit_status(report: Report) -> Exit:
     return {RESULT_PASS: Exit.PASS, RESULT_FAIL: Exit.FAIL}.get(report.result, Exit.NO_VERDICT)
 
 
-async def report(run_id: str, evaluation_id: str, output: Format) -> Exit:
+async def report(
+    run_id: str, evaluation_id: str, output: Format, *, by: str | None = None, full: bool = False
+) -> Exit:
     async with connect(Settings.from_environment(), work=False) as session:
-        return await print_report(session.api, run_id, evaluation_id, output)
+        return await print_report(session.api, run_id, evaluation_id, output, by=by, full=full)
 
 
 async def print_report(
-    api: Api, run_id: str, evaluation_id: str, output: Format, *, leaving: bool = False
+    api: Api,
+    run_id: str,
+    evaluation_id: str,
+    output: Format,
+    *,
+    leaving: bool = False,
+    by: str | None = None,
+    full: bool = False,
 ) -> Exit:
     """`leaving`: this command has been doing the run's work, and is about to stop."""
     report = await api.aggregator.GetReport(GetReportRequest(run_id=run_id, evaluation_id=evaluation_id))
+    split = None if by is None else await _breakdown(api, report, by)
     if output is Format.JSON:
         request = ListCaseResultsRequest(run_id=report.run.id, evaluation_id=report.evaluation.id)
         cases = [case async for page in pages(api.aggregator.ListCaseResults, request) for case in page.cases]
-        document = report_document(report, cases)
+        clusters, _ = await clusters_of(api, report, samples=3)
+        document = report_document(report, cases) | scoring_document(report, clusters)
+        if split:
+            document["by"] = breakdown_document(split)
         if changes := await _changes(api, report):
             document["changes"] = changes_document(report, changes)
         terminal.print_json(document)
     else:
-        terminal.print_lines(report_lines(await _summary(api, report, leaving), terminal.width()))
+        summary = await _summary(api, report, leaving)
+        terminal.print_lines(report_lines(summary, terminal.width(), split=split, full=full))
     return exit_status(report)
 
 
@@ -72,7 +99,31 @@ async def _summary(api: Api, report: Report, leaving: bool) -> Summary:
         request.run_id, request.evaluation_id = run_id, evaluation_id
     found = await asyncio.gather(*map(api.aggregator.ListAttemptResults, requests.values()))
     examples = {name: page.attempts for name, page in zip(requests, found, strict=True) if page.attempts}
-    return Summary(report, worst.cases, examples, leaving, changes=await _changes(api, report, ENTRIES_SHOWN))
+    changes = await _changes(api, report, ENTRIES_SHOWN)
+    clusters = (
+        await clusters_of(api, report, samples=0, limit=CLUSTERS_SHOWN) if shows_clusters(report) else ([], 0)
+    )
+    return Summary(
+        report,
+        worst.cases,
+        examples,
+        leaving,
+        changes=changes,
+        clusters=clusters[0],
+        cluster_count=clusters[1],
+    )
+
+
+async def _breakdown(api: Api, report: Report, field: str) -> Breakdown:
+    request = GetBreakdownRequest(
+        run_id=report.run.id, evaluation_id=report.evaluation.id, field=clean(field)
+    )
+    try:
+        breakdown: Breakdown = await api.aggregator.GetBreakdown(request)
+    except Refused as refusal:
+        refusal.faults = [Fault("--by", fault.cause) for fault in refusal.faults]
+        raise
+    return breakdown
 
 
 async def _changes(api: Api, report: Report, limit: int = 0) -> Changes | None:

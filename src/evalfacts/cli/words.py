@@ -5,8 +5,9 @@ from datetime import UTC
 from google.protobuf.timestamp_pb2 import Timestamp
 from rich.text import Text
 
+from evalfacts.rules.rubric import INTENT
 from evalfacts.v1.executor_pb2 import Outcome, RunState
-from evalfacts.v1.judge_pb2 import Status
+from evalfacts.v1.judge_pb2 import Judgment, Status
 from evalfacts.v1.results_pb2 import Result
 
 RESULT_COLOURS = {"pass": "green", "fail": "red", "pending": "yellow", "exploratory": "cyan"}
@@ -29,6 +30,12 @@ def status_word(status: Status.ValueType) -> str:
     return Status.Name(status).removeprefix("STATUS_")
 
 
+def judgment_word(judgment: Judgment) -> str:
+    """As `override` takes it: a status, or for a decided classification the intent."""
+    word = status_word(judgment.status)
+    return (judgment.intent or "none") if judgment.criterion_id == INTENT and word != "PENDING" else word
+
+
 def coloured(result: Result.ValueType) -> Text:
     word = result_word(result)
     return Text(word, RESULT_COLOURS.get(word, ""))
@@ -44,6 +51,10 @@ def short(attempt_id: str) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def sample_size(size: int, sampled_from: int) -> str:
+    return f"a sample of {size:,} of {sampled_from:,}" if sampled_from else f"{size:,}"
 
 
 def _off_the_ends(fraction: float) -> float:

@@ -48,6 +48,7 @@ class SuiteFile:
         if isinstance(cases, str) or (isinstance(cases, dict) and not cases.keys() & {"input", "messages"}):
             self._files["cases"] = table_file(cases, folder, ("cases",), problems)
         if "agent" in values:
+            _lift_sample(values, problems)
             values["agent"] = self._agent(values["agent"], folder, problems)
         fill(self.suite, values, (), problems)
         self._criteria_sources = add_criteria(self.suite, document, criteria, folder, problems)
@@ -179,6 +180,16 @@ class SuiteFile:
         if keys and (keys[0] == "cases" or keys[0] in file_keys(Suite.DESCRIPTOR)):
             return f"{self._document.source(keys)}: {field_path}"
         return field_path
+
+
+def _lift_sample(values: dict[str, Any], problems: Problems) -> None:
+    """`sample` may stand beside the log that it is a sample of."""
+    agent = values["agent"]
+    log = agent.get(key_in(agent, "recorded")) if isinstance(agent, dict) else None
+    if isinstance(log, dict) and (key := key_in(log, "sample")):
+        if "sample" in values:
+            problems.append((("agent", "recorded", key), "the suite has a sample too; keep one of them"))
+        values["sample"] = log.pop(key)
 
 
 async def _replay(spool: IO[bytes], sizes: Sequence[int]) -> AsyncIterator[ApplySuiteRequest]:

@@ -1,0 +1,145 @@
+"""`clusters` and `promote`."""
+
+import shlex
+from collections.abc import Sequence
+from uuid import uuid4
+
+from rich.text import Text
+
+from evalfacts import limits
+from evalfacts.cli import terminal
+from evalfacts.cli.catalog_reading import session_as
+from evalfacts.cli.clusters_view import cluster_lines
+from evalfacts.cli.layout import line, paragraphs
+from evalfacts.cli.options import Format
+from evalfacts.cli.score_documents import cluster_document
+from evalfacts.cli.words import count
+from evalfacts.client.api import Api
+from evalfacts.client.samples import clusters_of, samples_of
+from evalfacts.errors import Refused
+from evalfacts.local.session import connect
+from evalfacts.rules.promotion import exchange_at, promoted_case
+from evalfacts.settings import Settings
+from evalfacts.v1.aggregator_pb2 import GetReportRequest, Report
+from evalfacts.v1.clusters_pb2 import Cluster
+from evalfacts.v1.planner_pb2 import GetPlanRequest, ListPlanCasesRequest, SaveDraftRequest
+from evalfacts.v1.suite_pb2 import Case
+
+_SHOWN = 5
+_NONE = "no attempt scored below 4 or hit a red line"
+
+
+async def clusters(
+    run_id: str, evaluation_id: str, ids: Sequence[str], samples: int, limit: int | None, output: Format
+) -> None:
+    if limit is None:
+        limit = 0 if ids or output is Format.JSON else _SHOWN
+    async with connect(Settings.from_environment(), work=False) as session:
+        api = session.api
+        report = await api.aggregator.GetReport(GetReportRequest(run_id=run_id, evaluation_id=evaluation_id))
+        found, total = await clusters_of(api, report, samples=samples, ids=ids, limit=limit)
+        if not report.settled:
+            terminal.say("The run is not judged to the end, so these may change.")
+        if output is Format.JSON:
+            about = {"run_id": report.run.id, "evaluation_id": report.evaluation.id, "total": total}
+            terminal.print_json({**about, "clusters": list(map(cluster_document, found))})
+            return
+        # One contrast is enough on a screen.
+        for cluster in found:
+            del cluster.healthy_attempt_ids[samples if ids else 1 :]
+        named = (each for one in found for each in (*one.sample_attempt_ids, *one.healthy_attempt_ids))
+        attempts = await samples_of(api, report, named)
+    if not found:
+        terminal.print_lines([Text(f"No problem clusters: {_NONE}.")])
+        return
+    more = f"and {count(total - len(found), 'more cluster')}; --limit 0 lists them all"
+    promote = f"evalfacts promote {report.run.id} --cluster {found[0].id}"
+    sections = (cluster_lines(cluster, attempts, terminal.width()) for cluster in found)
+    next_line = Text.assemble(("Next  ", "dim"), (promote, "bold"))
+    terminal.print_lines(paragraphs(*sections, [Text(more, "dim")] * (total > len(found)), [next_line]))
+
+
+async def promote(
+    run_id: str, evaluation_id: str, ids: Sequence[str], samples: int, suite: str, actor: str, output: Format
+) -> None:
+    async with session_as(actor) as session:
+        api = session.api
+        report = await api.aggregator.GetReport(GetReportRequest(run_id=run_id, evaluation_id=evaluation_id))
+        found, _ = await clusters_of(api, report, samples=samples, ids=ids)
+        if not found:
+            message = f"Run {report.run.id} has nothing to promote: {_NONE}."
+            raise Refused(message, reason="NO_CLUSTERS", code="FAILED_PRECONDITION")
+        suite = suite or f"{report.run.suite[: limits.NAME_CHARS - 11]}-acceptance"
+        cases, origins = await _cases(api, report, found)
+        drafts = 0
+        for batch in _batches(cases):
+            request = SaveDraftRequest(
+                request_id=uuid4().hex,
+                suite=suite,
+                cases=batch,
+                note=f"Promoted from run {report.run.id}",
+                case_origins={case.id: origins[case.id] for case in batch},
+            )
+            drafts += (await api.planner.SaveDraft(request)).drafts
+    if output is Format.JSON:
+        listed = [
+            {"id": case.id, "origin": origins[case.id], "criteria": [rule.id for rule in case.criteria]}
+            for case in cases
+        ]
+        terminal.print_json({"run_id": report.run.id, "suite": suite, "drafts": drafts, "cases": listed})
+    else:
+        terminal.print_lines(_promoted_lines(suite, len(found), len(cases), drafts))
+
+
+async def _cases(api: Api, report: Report, found: Sequence[Cluster]) -> tuple[list[Case], dict[str, str]]:
+    """The samples as cases, tagged with their clusters' ids, and the origin of each."""
+    plan = await api.planner.GetPlan(GetPlanRequest(plan_id=report.evaluation.plan_id))
+    samples = await samples_of(api, report, (each for one in found for each in one.sample_attempt_ids))
+    cases: dict[str, Case] = {}
+    origins = {}
+    for cluster in found:
+        for attempt, result, _ in (samples[each] for each in cluster.sample_attempt_ids):
+            before, _answer = exchange_at(attempt, samples[attempt.id].evidence(cluster.requirement_id))
+            if not any(turn.content for turn in before):
+                terminal.say(f"Attempt {attempt.id} is left out: it has no question to ask again.")
+                continue
+            request = ListPlanCasesRequest(plan_id=plan.id, first_index=attempt.case_index, page_size=1)
+            [source] = (await api.planner.ListPlanCases(request)).cases
+            case = promoted_case(plan.content.suite, source.case, before, result)
+            if case.id not in cases:
+                cases[case.id] = case
+                origins[case.id] = f"attempt {attempt.id} of {report.evaluation.id}, cluster {cluster.id}"
+            if cluster.id not in cases[case.id].tags:
+                cases[case.id].tags.append(cluster.id)
+    return list(cases.values()), origins
+
+
+def _batches(cases: Sequence[Case]) -> list[list[Case]]:
+    batches: list[list[Case]] = []
+    size = limits.PAGE_BYTES
+    for case in cases:
+        if size >= limits.PAGE_BYTES or len(batches[-1]) == limits.PAGE_ITEMS:
+            batches.append([])
+            size = 0
+        batches[-1].append(case)
+        size += case.ByteSize()
+    return batches
+
+
+def _promoted_lines(suite: str, cluster_count: int, case_count: int, drafts: int) -> list[Text]:
+    name = shlex.quote(suite)
+    done = f"Saved {count(drafts, 'draft case')} from {count(cluster_count, 'cluster')} in {suite}."
+    if drafts < case_count:
+        done += f" {count(case_count - drafts, 'case')} already published."
+    steps = {
+        "Review": f"diff {name}",
+        "Publish": f"publish {name} --all",
+        "Run": f"run {name} --settings live.yaml",
+    }
+    commands = [
+        Text.assemble((f"{label:9}", "dim"), line(f"evalfacts catalog {command}", "bold"))
+        for label, command in steps.items()
+        if drafts or label == "Run"
+    ]
+    hint = Text(" " * 9 + "live.yaml is a suite file with only your live `agent` and your `judge`.", "dim")
+    return paragraphs([line(done)], [*commands, hint])

@@ -1,0 +1,67 @@
+"""A run's problem clusters, and the attempts that they name."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from evalfacts import limits
+from evalfacts.client.api import Api, get_all, pages
+from evalfacts.rules.rubric import UNMET
+from evalfacts.v1.aggregator_pb2 import ListAttemptResultsRequest, Report
+from evalfacts.v1.clusters_pb2 import Cluster, ListClustersRequest
+from evalfacts.v1.executor_pb2 import Attempt, BatchGetAttemptsRequest
+from evalfacts.v1.judge_pb2 import JudgmentSet, ListJudgmentsRequest
+from evalfacts.v1.results_pb2 import AttemptResult
+
+
+class Sample(NamedTuple):
+    attempt: Attempt
+    result: AttemptResult
+    judged: JudgmentSet
+
+    def evidence(self, criterion_id: str) -> str:
+        """The words that show the criterion to be unmet, if its judgment quotes any."""
+        unmet = (j for j in self.judged.judgments if j.criterion_id == criterion_id and j.status in UNMET)
+        return next((judgment.evidence for judgment in unmet), "")
+
+
+async def clusters_of(
+    api: Api, report: Report, *, samples: int, ids: Sequence[str] = (), limit: int = 0
+) -> tuple[list[Cluster], int]:
+    """The first `limit` clusters, or all, and how many there are."""
+    request = ListClustersRequest(
+        run_id=report.run.id,
+        evaluation_id=report.evaluation.id,
+        cluster_ids=ids,
+        samples=samples,
+        page_size=min(limit, limits.PAGE_ITEMS),
+    )
+    found: list[Cluster] = []
+    async for page in pages(api.aggregator.ListClusters, request):
+        found += page.clusters
+        if 0 < limit <= len(found):
+            break
+    return found[: limit or None], page.total_size
+
+
+async def samples_of(api: Api, report: Report, attempt_ids: Iterable[str]) -> dict[str, Sample]:
+    async def fetch(batch: Sequence[str]) -> list[Sample]:
+        attempts = (await api.executor.BatchGetAttempts(BatchGetAttemptsRequest(attempt_ids=batch))).attempts
+        ids, evaluation_id = batch[: len(attempts)], report.evaluation.id
+        for_results = ListAttemptResultsRequest(
+            run_id=report.run.id, evaluation_id=evaluation_id, attempt_ids=ids
+        )
+        results = {
+            result.attempt_id: result
+            async for page in pages(api.aggregator.ListAttemptResults, for_results)
+            for result in page.attempts
+        }
+        for_sets = ListJudgmentsRequest(evaluation_id=evaluation_id, attempt_ids=ids)
+        # They come oldest first, so the one in effect stays.
+        sets = {
+            each.attempt_id: each
+            async for page in pages(api.judge.ListJudgments, for_sets)
+            for each in page.sets
+        }
+        return [Sample(attempt, results[attempt.id], sets[attempt.id]) for attempt in attempts]
+
+    return {sample.attempt.id: sample for sample in await get_all(list(dict.fromkeys(attempt_ids)), fetch)}

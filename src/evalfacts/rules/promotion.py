@@ -1,0 +1,65 @@
+"""How an attempt that went wrong becomes a case that a fix must pass."""
+
+import hashlib
+from collections.abc import Sequence
+
+import orjson
+
+from evalfacts import limits
+from evalfacts.rules.reply import message_dicts
+from evalfacts.rules.rubric import RESERVED_IDS, UNMET, criteria_of
+from evalfacts.v1.agent_pb2 import Message
+from evalfacts.v1.executor_pb2 import Attempt
+from evalfacts.v1.judge_pb2 import STATUS_NOT_APPLICABLE
+from evalfacts.v1.results_pb2 import AttemptResult
+from evalfacts.v1.suite_pb2 import Case, Criterion, Suite
+
+
+def exchange_at(attempt: Attempt, evidence: str) -> tuple[list[Message], str]:
+    """The conversation up to the question that got the failing answer, and that answer.
+
+    In a whole conversation it is the first answer that holds the judgment's evidence, or else the last.
+    """
+    turns = list(attempt.messages)
+    if not attempt.whole_conversation:
+        return turns, attempt.reply.answer
+    asked = next((at for at, turn in enumerate(turns) if turn.role == "user"), len(turns))
+    answers = [at for at in range(asked, len(turns)) if turns[at].role == "assistant" and turns[at].content]
+    quote = evidence.strip(" \n.…\"'“”「」").casefold()
+    quoted = [at for at in answers if quote and quote in turns[at].content.casefold()]
+    failing = quoted[0] if quoted else answers[-1] if answers else len(turns)
+    # What the agent did after the question, such as calling tools, is for the live agent to do again.
+    end = max((at + 1 for at in range(failing) if turns[at].role == "user"), default=0)
+    return turns[:end], turns[failing].content if answers else attempt.reply.answer
+
+
+def promoted_case(suite: Suite, source: Case, before: Sequence[Message], result: AttemptResult) -> Case:
+    """`before` is its input. It has its rules as its own, so that it needs no rubric to run."""
+    case = Case(intent=result.intent, tags=source.tags, fields=source.fields)
+    if len(before) == 1 and before[0].role == "user":
+        case.input = before[0].content
+    else:
+        case.messages.extend(before)
+    for rule in _rules(criteria_of(suite, source), result):
+        case.criteria.append(rule)
+        case.criteria[-1].ClearField("revision_id")
+        # It applied, and that must not hang on classifying the case again.
+        case.criteria[-1].ClearField("intents")
+    # Logs reuse ids, and a conversation can fail twice, so the id covers the input and the rules' ids too.
+    content = [message_dicts(before), [rule.id for rule in case.criteria]]
+    case.id = f"{source.id[: limits.NAME_CHARS - 7]}-{hashlib.sha256(orjson.dumps(content)).hexdigest()[:6]}"
+    return case
+
+
+def _rules(criteria: Sequence[Criterion], result: AttemptResult) -> list[Criterion]:
+    """Those that it left unmet, and the red lines that applied to it, which a fix must not cross."""
+    statuses = {finding.requirement_id: finding.status for finding in result.reference_basis}
+    applied = [
+        rule
+        for rule in criteria
+        if rule.id not in RESERVED_IDS and statuses[rule.id] != STATUS_NOT_APPLICABLE
+    ]
+    # Where only a built-in check failed, no rule singles itself out.
+    if not any(statuses[rule.id] in UNMET and not rule.advisory for rule in applied):
+        return applied
+    return [rule for rule in applied if rule.critical or statuses[rule.id] in UNMET]
