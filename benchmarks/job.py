@@ -7,6 +7,8 @@ import math
 
 # Calls open at once, to the agent and to the judge each. DeepEval has its own best value.
 CONCURRENCY = 64
+# The ids of the rubric in benchmarks.logs.
+LOG_RULES = [f"rule-{number}" for number in range(30)]
 
 
 def answer_to(question: str) -> str:

@@ -4,14 +4,16 @@
 """
 
 import asyncio
+import re
 import socket
 from collections import Counter
+from functools import cache
 
 import orjson
 import uvloop
 from aiohttp import web
 
-from benchmarks.job import answer_to
+from benchmarks.job import LOG_RULES, answer_to
 
 # One reply in which evalfacts and DeepEval each find the form that they ask for.
 _VERDICT = {
@@ -22,7 +24,24 @@ _VERDICT = {
 }
 _VERDICT_TEXT = orjson.dumps(_VERDICT).decode()
 
+_MISSED = re.compile(rb"MISSES (rule-\d+)")
+
 counts: Counter[str] = Counter()
+
+
+@cache
+def _rubric_verdict(missed: str) -> str:
+    """For benchmarks.logs: each of its rules is followed, but for the one that the answer says it misses."""
+    criteria = {
+        name: {
+            "note": f"The reply {'skips' if name == missed else 'takes'} this step of the process.",
+            "evidence": "You can return it within 30 days",
+            "status": "VIOLATED" if name == missed else "FOLLOWED",
+        }
+        for name in LOG_RULES
+    }
+    verdict = {"criteria": criteria, "score": 3 if missed else 5, "explanation": "It is clear and polite."}
+    return orjson.dumps(verdict).decode()
 
 
 async def handle(request: web.BaseRequest) -> web.Response:
@@ -33,7 +52,11 @@ async def handle(request: web.BaseRequest) -> web.Response:
         return reply
     body = await request.read()
     counts[role] += 1
-    content = answer_to(orjson.loads(body)["messages"][-1]["content"]) if role == "agent" else _VERDICT_TEXT
+    content = _VERDICT_TEXT
+    if role == "agent":
+        content = answer_to(orjson.loads(body)["messages"][-1]["content"])
+    elif role == "rubric":
+        content = _rubric_verdict(missed[1].decode() if (missed := _MISSED.search(body)) else "")
     choice = {"index": 0, "message": {"role": "assistant", "content": content}, "finish_reason": "stop"}
     usage = {"prompt_tokens": 20, "completion_tokens": 20, "total_tokens": 40}
     completion = {
