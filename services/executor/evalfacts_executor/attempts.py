@@ -14,6 +14,7 @@ from evalfacts.v1.executor_pb2 import (
     ListAttemptsResponse,
     Outcome,
 )
+from evalfacts_executor import tombstones
 from evalfacts_executor.tables import results, runs
 
 OUTCOMES = {name.removeprefix("OUTCOME_").lower(): number for name, number in Outcome.items()}
@@ -60,6 +61,8 @@ async def find(db: Database, project: str, name: str) -> Attempt:
     rows = await db.rows(query.where(_c.upstream_request_id == name))
     if len(rows) != 1:
         rows = await db.rows(query.where(has_prefix(_c.attempt_id, name))) or rows
+    if not rows:
+        await tombstones.refuse_purged_attempt(db, project, name)
     return _full(only_match("attempt", name, rows))
 
 

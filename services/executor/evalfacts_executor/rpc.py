@@ -15,9 +15,10 @@ from evalfacts.runtime.requests import once
 from evalfacts.runtime.service import Runtime
 from evalfacts.settings import subject_token
 from evalfacts.v1 import executor_pb2 as pb
+from evalfacts.v1.audit_pb2 import ListTombstonesRequest, ListTombstonesResponse, PurgeRunRequest, Tombstone
 from evalfacts.v1.planner_pb2 import GetPlanRequest, ListPlanCasesRequest
 from evalfacts.v1.suite_pb2 import Preflight
-from evalfacts_executor import attempts, runs
+from evalfacts_executor import attempts, purge, runs, tombstones
 from evalfacts_executor.agents import check_agent
 
 
@@ -93,3 +94,9 @@ class ExecutorRpc:
 
     async def CheckAgent(self, request: pb.CheckAgentRequest, caller: Caller) -> Preflight:
         return await check_agent(request.agent)
+
+    async def PurgeRun(self, request: PurgeRunRequest, caller: Caller) -> Tombstone:
+        return await purge.purge_run(self._runtime, caller, request)
+
+    async def ListTombstones(self, request: ListTombstonesRequest, caller: Caller) -> ListTombstonesResponse:
+        return await tombstones.page(self._db, caller.project, request)

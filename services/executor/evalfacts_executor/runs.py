@@ -25,6 +25,7 @@ from evalfacts.v1.executor_pb2 import (
     StartRunRequest,
 )
 from evalfacts.v1.planner_pb2 import Plan
+from evalfacts_executor import tombstones
 from evalfacts_executor.tables import run_changes, run_states, runs
 
 _RUNS = select(runs, run_states, (func.live_workers(run_states.c.pool) > 0).label("attended")).join(
@@ -67,8 +68,12 @@ async def find(db: Database, caller: Caller, name: str) -> Run:
     query = _RUNS.where(runs.c.project == caller.project)
     if name != "latest":
         rows = await db.rows(query.where(has_prefix(runs.c.id, name)).limit(2))
+        if not rows:
+            await tombstones.refuse_purged_run(db, caller.project, name)
         return _to_run(only_match("run", name, rows))
-    if row := await db.row(query.where(runs.c.actor == caller.actor).order_by(runs.c.number.desc()).limit(1)):
+    row = await db.row(query.where(runs.c.actor == caller.actor).order_by(runs.c.number.desc()).limit(1))
+    await tombstones.refuse_purged_latest(db, caller, row.number if row else 0)
+    if row:
         return _to_run(row)
     raise not_found("run", f"latest of {caller.actor}")
 

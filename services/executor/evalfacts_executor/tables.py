@@ -125,6 +125,31 @@ results = Table(
     ),
 )
 
+# See purge.sql.
+tombstones = Table(
+    "tombstones",
+    metadata,
+    Column("run_id", Id, primary_key=True),
+    Column("number", BigInteger, nullable=False),
+    Column("project", Text, nullable=False),
+    Column("suite", Text, nullable=False),
+    Column("plan_id", Text, nullable=False),
+    Column("started_by", Text, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    timestamp("created_at"),
+    Index("tombstones_by_project", "project", "number"),
+)
+
+# The ids are random. They lead whoever has one, from a trace or a ticket, to the tombstone.
+purged_attempts = Table(
+    "purged_attempts",
+    metadata,
+    Column("attempt_id", Id, primary_key=True),
+    Column("run_id", Id, nullable=False),
+)
+
 # The rest is the scheduler's working state. Whoever changes it holds the lock on the run's row here.
 run_states = Table(
     "run_states",

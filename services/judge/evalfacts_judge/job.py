@@ -77,7 +77,7 @@ class EvaluationJob:
         except Refused as error:
             if error.reason not in ("RUN_PURGED", "RECORDING_PURGED"):
                 raise
-            return [partial(asyncio.sleep, 0, Done(Attempt(sequence=sequence))) for sequence, _ in claims]
+            return [partial(_nothing_to_judge, sequence) for sequence, _ in claims]
 
     async def _prepare(self, claims: Sequence[Claim]) -> list[Work[Done]]:
         async with self._reading:
@@ -143,3 +143,7 @@ class EvaluationJob:
 
     async def close(self) -> None:
         await self._judging.close()
+
+
+async def _nothing_to_judge(sequence: int) -> Done:
+    return Done(Attempt(sequence=sequence))

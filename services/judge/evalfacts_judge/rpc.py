@@ -5,10 +5,12 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from evalfacts.errors import invalid, not_found
 from evalfacts.runtime.caller import Caller
 from evalfacts.runtime.paging import check_batch
+from evalfacts.runtime.purging import follow_purge
 from evalfacts.runtime.requests import once
 from evalfacts.runtime.service import Runtime
 from evalfacts.settings import subject_token
 from evalfacts.v1 import judge_pb2 as pb
+from evalfacts.v1.audit_pb2 import FollowPurgeRequest, FollowPurgeResponse
 from evalfacts.v1.executor_pb2 import Run
 from evalfacts.v1.planner_pb2 import GetPlanRequest
 from evalfacts.v1.suite_pb2 import Preflight
@@ -93,3 +95,6 @@ class JudgeRpc:
 
     async def CheckRubric(self, request: pb.CheckRubricRequest, caller: Caller) -> Preflight:
         return await check_rubric(request)
+
+    async def FollowPurge(self, request: FollowPurgeRequest, caller: Caller) -> FollowPurgeResponse:
+        return await follow_purge(self._runtime, caller.project, request.run_id)

@@ -13,7 +13,7 @@ from evalfacts.runtime.caller import Caller
 from evalfacts.runtime.database import Database
 from evalfacts.runtime.requests import once
 from evalfacts.v1.planner_pb2 import ApplySuiteRequest, ApplySuiteResponse
-from evalfacts_planner.collection_store import store_collection
+from evalfacts_planner.collection_store import lacks_recording, store_collection
 from evalfacts_planner.draft_store import drop_published, save_drafts
 from evalfacts_planner.identity import Candidate
 from evalfacts_planner.intake import Intake
@@ -63,6 +63,9 @@ async def _store(
     response = ApplySuiteResponse(
         suite_revision_id=suite.revision_id, suite_revision_number=number or (last_number or 0) + 1
     )
+    # A purge may have taken the rows of a revision.
+    if number and await lacks_recording(connection, caller.project, intake.suite.agent):
+        await _store_lists(shelf, intake)
     if current == suite.revision_id:
         return response
     needs_review = (await read_settings(connection, caller.project)).second_reviewer_required

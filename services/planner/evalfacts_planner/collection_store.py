@@ -10,16 +10,32 @@ from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from evalfacts import limits
-from evalfacts.errors import invalid
+from evalfacts.errors import Refused, invalid
 from evalfacts.runtime.database import AnyRow, Database, bulk_insert, columns
 from evalfacts.runtime.paging import AnySelect, PageRequest, read_page
+from evalfacts.v1.suite_pb2 import AgentConfig
 from evalfacts_planner.spool import paced
-from evalfacts_planner.tables import IN_ORDER, collections
+from evalfacts_planner.tables import IN_ORDER, collections, recorded_rows
 
 
 def collection_of(project: str, table: Table, content_hash: str) -> ScalarSelect[int]:
     query = select(collections.c.id).filter_by(project=project, kind=table.name, hash=content_hash)
     return query.scalar_subquery()
+
+
+def recording_purged() -> Refused:
+    message = "The recorded rows were purged with their run. Apply the suite with its rows again to use them."
+    return Refused(message, reason="RECORDING_PURGED", code="FAILED_PRECONDITION")
+
+
+async def lacks_recording(connection: AsyncConnection, project: str, agent: AgentConfig) -> bool:
+    name = agent.recorded.recording_hash
+    return bool(name) and await connection.scalar(select(collection_of(project, recorded_rows, name))) is None
+
+
+async def require_recording(connection: AsyncConnection, project: str, agent: AgentConfig) -> None:
+    if await lacks_recording(connection, project, agent):
+        raise recording_purged()
 
 
 async def store_collection(

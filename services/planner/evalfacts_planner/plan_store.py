@@ -8,18 +8,25 @@ from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from evalfacts.errors import Refused, not_found
-from evalfacts.rules.canonical import content_hash
+from evalfacts.rules.canonical import content_hash, digest, plan_id
 from evalfacts.runtime.caller import Caller
 from evalfacts.runtime.database import AnyRow, Database, array
 from evalfacts.runtime.paging import capped, check_batch, read_page
 from evalfacts.v1 import planner_pb2 as pb
 from evalfacts.v1.agent_pb2 import Source
 from evalfacts.v1.suite_pb2 import RecordedRow
-from evalfacts_planner.collection_store import collection_of, read_members, scan, store_collection
-from evalfacts_planner.identity import block_key, digest, plan_id
+from evalfacts_planner.collection_store import (
+    collection_of,
+    read_members,
+    recording_purged,
+    require_recording,
+    scan,
+    store_collection,
+)
+from evalfacts_planner.identity import block_key
 from evalfacts_planner.recorded import complete
 from evalfacts_planner.spool import Spool
-from evalfacts_planner.tables import plan_cases, plans, recorded_rows, snapshot_blocks
+from evalfacts_planner.tables import plan_cases, plans, purged_plans, recorded_rows, snapshot_blocks
 
 
 def _plan(row: AnyRow) -> pb.Plan:
@@ -41,6 +48,7 @@ async def freeze(
     read = select(plans).where(plans.c.id == plan_id(project, plan_hash))
     if row := (await connection.execute(read)).first():
         return _plan(row)
+    await require_recording(connection, project, agent)
     cases_key = digest(content.cases_hash, agent.recorded.recording_hash)
     await store_collection(connection, project, plan_cases, cases_key, cases.batches())
     write = insert(plans).values(
@@ -62,7 +70,8 @@ async def _find(db: Database, project: str, id_: str, *, whole: bool = False) ->
     query = select(plans) if whole else select(*plans.c["project", "cases", "recording", "snapshot"])
     row = await db.row(query.where(plans.c.id == id_))
     if row is None or row.project != project:
-        raise not_found("plan", id_)
+        purged = await db.row(select(purged_plans).filter_by(id=id_, project=project))
+        raise recording_purged() if purged else not_found("plan", id_)
     return row
 
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import Column, ColumnElement, ScalarSelect, Text, bindparam, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from evalfacts.rules.canonical import digest
 from evalfacts.runtime.database import AnyRow, array, bulk_insert, columns
-from evalfacts_planner.identity import Candidate, digest
+from evalfacts_planner.identity import Candidate
 from evalfacts_planner.tables import drafts, entries, retirements, revisions
 
 

@@ -8,10 +8,12 @@ from google.protobuf.message import Message
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from evalfacts.runtime.caller import Caller
+from evalfacts.runtime.purging import follow_purge
 from evalfacts.runtime.requests import Response, once
 from evalfacts.runtime.service import Runtime
 from evalfacts.v1 import planner_pb2 as pb
-from evalfacts_planner import catalog_store, draft_store, plan_store
+from evalfacts.v1.audit_pb2 import FollowPurgeRequest, FollowPurgeResponse
+from evalfacts_planner import catalog_store, draft_store, plan_store, purge
 from evalfacts_planner.applying import apply_suite
 from evalfacts_planner.drafting import save_draft
 from evalfacts_planner.planning import create_plan
@@ -110,3 +112,6 @@ class PlannerRpc:
         response_type: type[Response],
     ) -> Response:
         return await once(self._db, caller, request, response_type, partial(work, request, caller))
+
+    async def FollowPurge(self, request: FollowPurgeRequest, caller: Caller) -> FollowPurgeResponse:
+        return await follow_purge(self._runtime, caller.project, request.run_id, purge.erase)

@@ -155,3 +155,8 @@ plans = Table(
     timestamp("created_at"),
     Index("plans_in_order", "project", "sequence"),
 )
+
+# Plans that went with their recording. Once that is applied again, such a plan can be made again.
+purged_plans = Table(
+    "purged_plans", metadata, Column("id", Text, primary_key=True), Column("project", Text, nullable=False)
+)

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from evalfacts import limits
 from evalfacts.cli import terminal
+from evalfacts.cli.auditing import epitaph
 from evalfacts.cli.documents import attempt_document, verdict_document
 from evalfacts.cli.layout import clip, columns, line, pad
 from evalfacts.cli.options import Format
@@ -16,6 +17,7 @@ from evalfacts.client.api import Api, pages
 from evalfacts.local.session import connect
 from evalfacts.settings import Settings
 from evalfacts.v1.aggregator_pb2 import GetReportRequest, ListAttemptResultsRequest, Report
+from evalfacts.v1.audit_pb2 import ListTombstonesRequest
 from evalfacts.v1.executor_pb2 import (
     OUTCOME_PRODUCT,
     RUN_STATE_PAUSED,
@@ -29,6 +31,7 @@ from evalfacts.v1.results_pb2 import AttemptResult
 JudgedAttempt = tuple[Attempt, AttemptResult | None]
 
 _REPORTS_AT_ONCE = 4
+_TOMBSTONES = 5
 
 
 async def runs(suite: str, limit: int, output: Format) -> None:
@@ -40,13 +43,18 @@ async def runs(suite: str, limit: int, output: Format) -> None:
             if limit and len(found) >= limit:
                 break
         reports = await _reports(session.api, found[: limit or None])
+        purged = await session.api.executor.ListTombstones(
+            ListTombstonesRequest(suite=suite, page_size=_TOMBSTONES if limit else 0)
+        )
     if output is Format.JSON:
         terminal.print_json(list(map(verdict_document, reports)))
     elif reports:
         terminal.print_lines(run_lines(reports, terminal.width()))
-    else:
+    elif not purged.tombstones:
         terminal.say(f"No runs of {suite}." if suite else "No runs yet. Try: evalfacts demo")
-    if page.next_page_token or len(found) > len(reports):
+    for tombstone in purged.tombstones:
+        terminal.say(line(epitaph(tombstone), "dim"))
+    if page.next_page_token or purged.next_page_token or len(found) > len(reports):
         terminal.say("There are older runs; --limit 0 lists them all.")
 
 

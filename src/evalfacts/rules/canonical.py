@@ -2,6 +2,7 @@
 
 import hashlib
 
+import orjson
 import rfc8785
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
@@ -13,3 +14,11 @@ def canonical_json(message: Message) -> bytes:
 
 def content_hash(message: Message) -> str:
     return hashlib.sha256(canonical_json(message)).hexdigest()
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256(orjson.dumps(parts)).hexdigest()
+
+
+def plan_id(project: str, plan_hash: str) -> str:
+    return digest(project, plan_hash)[:16]

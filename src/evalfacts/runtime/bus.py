@@ -81,6 +81,22 @@ class Bus:
             self._reconnected.set()  # the stream may be gone
             raise
 
+    async def erase_public(self, subject: str, start: bytes) -> None:
+        """Removes the subject's messages that start with these bytes. The server overwrites them on disk."""
+        stream, sequence = str(_PUBLIC.name), 0
+        try:
+            while True:
+                found = await self._jetstream.get_msg(stream, sequence + 1, subject, next=True)
+                sequence = int(found.seq or 0)
+                if (found.data or b"").startswith(start):
+                    await self._jetstream.delete_msg(stream, sequence)
+        except NotFoundError:
+            return
+        except NatsError as error:
+            raise Refused(
+                f"Cannot use NATS JetStream: {error}", reason="NATS_DOWN", code="UNAVAILABLE"
+            ) from None
+
     async def listen(self, subject: str, handler: Handler) -> None:
         """Every process that listens hears each message, if it is connected at the time."""
         await self._client.subscribe(subject, cb=handler)

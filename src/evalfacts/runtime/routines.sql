@@ -1,8 +1,14 @@
 -- Functions that every service's schema has.
 
--- Facts cannot be rewritten, not even by the tables' owner.
+-- Facts cannot be rewritten, not even by the tables' owner. Only the schema's `purge_run` can delete them.
 create function refuse_change() returns trigger language plpgsql as $$
+declare
+    callers text;
 begin
+    get diagnostics callers = pg_context;
+    if tg_op = 'DELETE' and callers ~ '\mpurge_run\(text' then
+        return null;
+    end if;
     raise exception '%.% holds facts: % is refused', tg_table_schema, tg_table_name, tg_op
         using errcode = 'insufficient_privilege';
 end $$;

@@ -92,6 +92,9 @@ def _refusal(method: MethodDescriptor, error: Exception) -> Refused:
     # A data exception: a NUL in a name, say, or a number out of range.
     if str(getattr(cause := getattr(error, "orig", None), "sqlstate", "")).startswith("22"):
         return Refused(f"A value in the request cannot be stored: {cause}", reason="INVALID_INPUT")
+    # No data found: the call had read the run, and lost a race with its purge.
+    if getattr(cause, "sqlstate", "") == "P0002":
+        return Refused("The run was purged just now.", reason="RUN_PURGED", code="NOT_FOUND")
     service = method.containing_service.name.lower()
     if is_outage(error):
         return Refused(

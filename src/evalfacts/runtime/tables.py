@@ -73,3 +73,6 @@ leases = Table(
     Column("fenced", Boolean, nullable=False, server_default=false()),
     info=MUTABLE,
 )
+
+# The runs whose purge this service has finished. The executor's part ends when all the others' have.
+purges = Table("purges", metadata, Column("run_id", Id, primary_key=True), timestamp("created_at"))

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from evalfacts.v1 import audit_pb2 as evalfacts_dot_v1_dot_audit__pb2
 from evalfacts.v1 import executor_pb2 as evalfacts_dot_v1_dot_executor__pb2
 from evalfacts.v1 import suite_pb2 as evalfacts_dot_v1_dot_suite__pb2
 
@@ -86,6 +87,16 @@ class ExecutorStub:
                 request_serializer=evalfacts_dot_v1_dot_executor__pb2.CheckAgentRequest.SerializeToString,
                 response_deserializer=evalfacts_dot_v1_dot_suite__pb2.Preflight.FromString,
                 _registered_method=True)
+        self.PurgeRun = channel.unary_unary(
+                '/evalfacts.v1.Executor/PurgeRun',
+                request_serializer=evalfacts_dot_v1_dot_audit__pb2.PurgeRunRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_audit__pb2.Tombstone.FromString,
+                _registered_method=True)
+        self.ListTombstones = channel.unary_unary(
+                '/evalfacts.v1.Executor/ListTombstones',
+                request_serializer=evalfacts_dot_v1_dot_audit__pb2.ListTombstonesRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_audit__pb2.ListTombstonesResponse.FromString,
+                _registered_method=True)
 
 
 class ExecutorServicer:
@@ -162,6 +173,20 @@ class ExecutorServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PurgeRun(self, request, context):
+        """Erases a whole sealed run from every service, and leaves a tombstone. A repeat finishes what was cut short.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTombstones(self, request, context):
+        """Lists what is left of purged runs, the newest run first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ExecutorServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -214,6 +239,16 @@ def add_ExecutorServicer_to_server(servicer, server):
                     servicer.CheckAgent,
                     request_deserializer=evalfacts_dot_v1_dot_executor__pb2.CheckAgentRequest.FromString,
                     response_serializer=evalfacts_dot_v1_dot_suite__pb2.Preflight.SerializeToString,
+            ),
+            'PurgeRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.PurgeRun,
+                    request_deserializer=evalfacts_dot_v1_dot_audit__pb2.PurgeRunRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_audit__pb2.Tombstone.SerializeToString,
+            ),
+            'ListTombstones': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTombstones,
+                    request_deserializer=evalfacts_dot_v1_dot_audit__pb2.ListTombstonesRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_audit__pb2.ListTombstonesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -487,6 +522,60 @@ class Executor:
             '/evalfacts.v1.Executor/CheckAgent',
             evalfacts_dot_v1_dot_executor__pb2.CheckAgentRequest.SerializeToString,
             evalfacts_dot_v1_dot_suite__pb2.Preflight.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PurgeRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Executor/PurgeRun',
+            evalfacts_dot_v1_dot_audit__pb2.PurgeRunRequest.SerializeToString,
+            evalfacts_dot_v1_dot_audit__pb2.Tombstone.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTombstones(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Executor/ListTombstones',
+            evalfacts_dot_v1_dot_audit__pb2.ListTombstonesRequest.SerializeToString,
+            evalfacts_dot_v1_dot_audit__pb2.ListTombstonesResponse.FromString,
             options,
             channel_credentials,
             insecure,

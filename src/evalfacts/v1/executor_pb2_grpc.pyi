@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from evalfacts.v1 import audit_pb2 as _audit_pb2
 from evalfacts.v1 import executor_pb2 as _executor_pb2
 from evalfacts.v1 import suite_pb2 as _suite_pb2
 from grpc import aio as _aio
@@ -37,6 +38,10 @@ class ExecutorStub:
     """Lists a run's attempts in the order in which they sealed."""
     CheckAgent: _aio.UnaryUnaryMultiCallable[_executor_pb2.CheckAgentRequest, _suite_pb2.Preflight]
     """Checks an agent's settings, credentials and address, without calling it. The planner asks this."""
+    PurgeRun: _aio.UnaryUnaryMultiCallable[_audit_pb2.PurgeRunRequest, _audit_pb2.Tombstone]
+    """Erases a whole sealed run from every service, and leaves a tombstone. A repeat finishes what was cut short."""
+    ListTombstones: _aio.UnaryUnaryMultiCallable[_audit_pb2.ListTombstonesRequest, _audit_pb2.ListTombstonesResponse]
+    """Lists what is left of purged runs, the newest run first."""
 
 class ExecutorServicer(metaclass=_abc_1.ABCMeta):
     """Makes exactly N product attempts for each case of a plan."""
@@ -120,5 +125,21 @@ class ExecutorServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_executor_pb2.CheckAgentRequest, _abc.Awaitable[_suite_pb2.Preflight]],
     ) -> _abc.Awaitable[_suite_pb2.Preflight]:
         """Checks an agent's settings, credentials and address, without calling it. The planner asks this."""
+
+    @_abc_1.abstractmethod
+    def PurgeRun(
+        self,
+        request: _audit_pb2.PurgeRunRequest,
+        context: _aio.ServicerContext[_audit_pb2.PurgeRunRequest, _abc.Awaitable[_audit_pb2.Tombstone]],
+    ) -> _abc.Awaitable[_audit_pb2.Tombstone]:
+        """Erases a whole sealed run from every service, and leaves a tombstone. A repeat finishes what was cut short."""
+
+    @_abc_1.abstractmethod
+    def ListTombstones(
+        self,
+        request: _audit_pb2.ListTombstonesRequest,
+        context: _aio.ServicerContext[_audit_pb2.ListTombstonesRequest, _abc.Awaitable[_audit_pb2.ListTombstonesResponse]],
+    ) -> _abc.Awaitable[_audit_pb2.ListTombstonesResponse]:
+        """Lists what is left of purged runs, the newest run first."""
 
 def add_ExecutorServicer_to_server(servicer: ExecutorServicer, server: _aio.Server) -> None: ...

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from evalfacts.v1 import audit_pb2 as evalfacts_dot_v1_dot_audit__pb2
 from evalfacts.v1 import planner_pb2 as evalfacts_dot_v1_dot_planner__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
@@ -129,6 +130,11 @@ class PlannerStub:
                 '/evalfacts.v1.Planner/UpdateProjectSettings',
                 request_serializer=evalfacts_dot_v1_dot_planner__pb2.UpdateProjectSettingsRequest.SerializeToString,
                 response_deserializer=evalfacts_dot_v1_dot_planner__pb2.ProjectSettings.FromString,
+                _registered_method=True)
+        self.FollowPurge = channel.unary_unary(
+                '/evalfacts.v1.Planner/FollowPurge',
+                request_serializer=evalfacts_dot_v1_dot_audit__pb2.FollowPurgeRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_audit__pb2.FollowPurgeResponse.FromString,
                 _registered_method=True)
 
 
@@ -270,6 +276,13 @@ class PlannerServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FollowPurge(self, request, context):
+        """Erases this service's part of a run that the executor has purged. The executor asks this.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_PlannerServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -367,6 +380,11 @@ def add_PlannerServicer_to_server(servicer, server):
                     servicer.UpdateProjectSettings,
                     request_deserializer=evalfacts_dot_v1_dot_planner__pb2.UpdateProjectSettingsRequest.FromString,
                     response_serializer=evalfacts_dot_v1_dot_planner__pb2.ProjectSettings.SerializeToString,
+            ),
+            'FollowPurge': grpc.unary_unary_rpc_method_handler(
+                    servicer.FollowPurge,
+                    request_deserializer=evalfacts_dot_v1_dot_audit__pb2.FollowPurgeRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_audit__pb2.FollowPurgeResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -883,6 +901,33 @@ class Planner:
             '/evalfacts.v1.Planner/UpdateProjectSettings',
             evalfacts_dot_v1_dot_planner__pb2.UpdateProjectSettingsRequest.SerializeToString,
             evalfacts_dot_v1_dot_planner__pb2.ProjectSettings.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FollowPurge(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Planner/FollowPurge',
+            evalfacts_dot_v1_dot_audit__pb2.FollowPurgeRequest.SerializeToString,
+            evalfacts_dot_v1_dot_audit__pb2.FollowPurgeResponse.FromString,
             options,
             channel_credentials,
             insecure,

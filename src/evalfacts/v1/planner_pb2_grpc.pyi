@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from evalfacts.v1 import audit_pb2 as _audit_pb2
 from evalfacts.v1 import planner_pb2 as _planner_pb2
 from grpc import aio as _aio
 import abc as _abc_1
@@ -56,6 +57,8 @@ class PlannerStub:
     """Reads the project's settings."""
     UpdateProjectSettings: _aio.UnaryUnaryMultiCallable[_planner_pb2.UpdateProjectSettingsRequest, _planner_pb2.ProjectSettings]
     """Changes the project's settings. Every change is kept, with who made it."""
+    FollowPurge: _aio.UnaryUnaryMultiCallable[_audit_pb2.FollowPurgeRequest, _audit_pb2.FollowPurgeResponse]
+    """Erases this service's part of a run that the executor has purged. The executor asks this."""
 
 class PlannerServicer(metaclass=_abc_1.ABCMeta):
     """Keeps the catalog of cases, criteria and suites, and freezes plans."""
@@ -213,5 +216,13 @@ class PlannerServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_planner_pb2.UpdateProjectSettingsRequest, _abc.Awaitable[_planner_pb2.ProjectSettings]],
     ) -> _abc.Awaitable[_planner_pb2.ProjectSettings]:
         """Changes the project's settings. Every change is kept, with who made it."""
+
+    @_abc_1.abstractmethod
+    def FollowPurge(
+        self,
+        request: _audit_pb2.FollowPurgeRequest,
+        context: _aio.ServicerContext[_audit_pb2.FollowPurgeRequest, _abc.Awaitable[_audit_pb2.FollowPurgeResponse]],
+    ) -> _abc.Awaitable[_audit_pb2.FollowPurgeResponse]:
+        """Erases this service's part of a run that the executor has purged. The executor asks this."""
 
 def add_PlannerServicer_to_server(servicer: PlannerServicer, server: _aio.Server) -> None: ...

@@ -55,6 +55,12 @@ def upgrade() -> None:
         info={"mutable": True},
     )
     op.create_table(
+        "purged_attempts",
+        sa.Column("attempt_id", sa.Text(collation="C"), nullable=False),
+        sa.Column("run_id", sa.Text(collation="C"), nullable=False),
+        sa.PrimaryKeyConstraint("attempt_id"),
+    )
+    op.create_table(
         "run_changes",
         sa.Column("run_id", sa.Text(collation="C"), nullable=False),
         sa.Column("number", sa.BigInteger(), sa.Identity(always=False), nullable=False),
@@ -133,6 +139,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_id", "case_index", "slot"),
         sa.UniqueConstraint("run_id", "position", name="slots_in_order"),
     )
+    op.create_table(
+        "tombstones",
+        sa.Column("run_id", sa.Text(collation="C"), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("suite", sa.Text(), nullable=False),
+        sa.Column("plan_id", sa.Text(), nullable=False),
+        sa.Column("started_by", sa.Text(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.PrimaryKeyConstraint("run_id"),
+    )
+    op.create_index("tombstones_by_project", "tombstones", ["project", "number"], unique=False)
     op.create_table(
         "starts",
         sa.Column("run_id", sa.Text(collation="C"), nullable=False),

@@ -77,6 +77,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("project", "sequence"),
     )
     op.create_table(
+        "purged_plans",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "recorded_rows",
         sa.Column("collection", sa.BigInteger(), nullable=False),
         sa.Column("case_id", sa.Text(), nullable=False),

@@ -1,4 +1,4 @@
-"""The outbox, request ids and leases."""
+"""The outbox, request ids, leases and purges."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -29,4 +29,9 @@ def upgrade() -> None:
         sa.Column("renewed_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
         sa.Column("expires_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
         sa.Column("fenced", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+    )
+    op.create_table(
+        "purges",
+        sa.Column("run_id", sa.Text(collation="C"), primary_key=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
     )
