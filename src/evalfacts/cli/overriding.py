@@ -2,9 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
@@ -19,10 +18,9 @@ from evalfacts.cli.words import count, result_word
 from evalfacts.client.api import Api, pages
 from evalfacts.client.override_file import OverrideSheet, read_overrides, to_override
 from evalfacts.errors import Fault, Refused, invalid
-from evalfacts.local.session import Session, connect
+from evalfacts.local.session import Session
 from evalfacts.rules.reply import clean
 from evalfacts.rules.rubric import INTENT
-from evalfacts.settings import Settings
 from evalfacts.v1.aggregator_pb2 import (
     GetReportRequest,
     ListAttemptResultsRequest,
@@ -54,7 +52,7 @@ async def one(values: Mapping[str, str], reviewer: str, output: Format) -> None:
         sheet = OverrideSheet([override := to_override(values)], [place])
     except ValueError as error:
         raise invalid(place, str(error)) from None
-    async with _connect_as(reviewer, sheet) as session:
+    async with connect_as(reviewer, work=_changes_intent(sheet)) as session:
         attempt = await session.api.executor.GetAttempt(
             GetAttemptRequest(attempt_id=clean(values["attempt_id"]))
         )
@@ -64,21 +62,13 @@ async def one(values: Mapping[str, str], reviewer: str, output: Format) -> None:
 
 async def from_file(run_id: str, path: Path, reviewer: str, output: Format) -> None:
     sheet = read_overrides(path)
-    async with _connect_as(reviewer, sheet) as session:
+    async with connect_as(reviewer, work=_changes_intent(sheet)) as session:
         await _complete_ids(session.api, sheet)
         await _apply(session, run_id, sheet, output)
 
 
 def _changes_intent(sheet: OverrideSheet) -> bool:
     return any(override.criterion_id == INTENT for override in sheet.overrides)
-
-
-@asynccontextmanager
-async def _connect_as(reviewer: str, sheet: OverrideSheet) -> AsyncIterator[Session]:
-    settings = Settings.from_environment()
-    settings = replace(settings, actor=clean(reviewer).strip() or settings.actor)
-    async with connect(settings, work=_changes_intent(sheet)) as session:
-        yield session
 
 
 async def _complete_ids(api: Api, sheet: OverrideSheet) -> None:
@@ -107,7 +97,7 @@ async def _apply(session: Session, run_id: str, sheet: OverrideSheet, output: Fo
             refusal.faults = [Fault(_place(sheet, place), cause) for place, cause in refusal.faults]
             raise
         if _changes_intent(sheet):
-            await _until_judged(session, run_id)
+            await until_judged(session, run_id)
         after = await _verdicts(api, run_id, ids)
     _print(sheet, bindings, session.settings.actor, before, after, output)
 
@@ -129,7 +119,7 @@ async def _report(api: Api, run_id: str) -> Report:
     return report
 
 
-async def _until_judged(session: Session, run_id: str) -> None:
+async def until_judged(session: Session, run_id: str) -> None:
     """Another intent brings other criteria into scope. Whoever is judging the run already may go on."""
     while (report := await _report(session.api, run_id)).evaluation.attempts_done < report.run.last_sequence:
         if not report.evaluation.attended:

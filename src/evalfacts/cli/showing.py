@@ -58,8 +58,8 @@ def story_lines(story: Story, width: int) -> list[Text]:
     return paragraphs(
         [_title(story), *_rows(_origin(story), width)],
         section("Case", sorted(story.case.case.fields.items())),
-        section("Conversation", _conversation(attempt)),
-        section("Tool trace", [row for call in reply.tool_calls for row in _tool_call(call)]),
+        section("Conversation", conversation_rows(attempt)),
+        section("Tool trace", [row for call in reply.tool_calls for row in tool_call_rows(call)]),
         section("Sources", [(source.id, source.text) for source in reply.sources]),
         section("Citations", [(cited.source_id, cited.claim or "(no claim)") for cited in reply.citations]),
         _verbatim(Text("Request as sent", "bold"), attempt.request, "  "),
@@ -134,7 +134,7 @@ def _outcome(attempt: Attempt) -> str:
     return f"{outcome_word(attempt.outcome)} ({how})" + f"\n{attempt.error}" * bool(attempt.error)
 
 
-def _conversation(attempt: Attempt) -> Rows:
+def conversation_rows(attempt: Attempt) -> Rows:
     reply = attempt.reply
     rows = []
     for turn in attempt.messages:
@@ -146,7 +146,7 @@ def _conversation(attempt: Attempt) -> Rows:
     return [*rows, ("suggests", "\n".join(reply.suggested_questions)), ("metadata", reply.metadata_json)]
 
 
-def _tool_call(call: ToolCall) -> Rows:
+def tool_call_rows(call: ToolCall) -> Rows:
     return [("call", f"{call.name}({call.arguments})"), ("result", call.result)]
 
 

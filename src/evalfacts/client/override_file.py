@@ -1,6 +1,5 @@
 """Overrides as people write them: typed on the command line, or as the rows of a file."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 from evalfacts import limits
 from evalfacts.client.files import Table
 from evalfacts.client.files.names import folded, shown
+from evalfacts.client.spreadsheet import unguarded
 from evalfacts.errors import invalid
 from evalfacts.rules.reply import to_text
 from evalfacts.rules.rubric import INTENT
@@ -16,7 +16,7 @@ from evalfacts.v1 import judge_pb2 as pb
 from evalfacts.v1.agent_pb2 import Citation
 
 _REQUIRED = ("attempt_id", "criterion_id", "status", "reason")
-COLUMNS = (*_REQUIRED, "source_id", "claim", "binding_id")
+COLUMNS = (*_REQUIRED, "source_id", "claim", "binding_id", "sample_weight")
 _COLUMN_NAMES = {folded(name): name for name in COLUMNS}
 _STATUSES = {
     "followed": pb.STATUS_FOLLOWED,
@@ -25,8 +25,6 @@ _STATUSES = {
     "notapplicable": pb.STATUS_NOT_APPLICABLE,
     "n/a": pb.STATUS_NOT_APPLICABLE,
 }
-# What keeps a spreadsheet from taking a cell for a formula.
-_FORMULA_GUARD = re.compile(r"\A'(?=\s*[=+\-@])")
 
 
 @dataclass
@@ -49,6 +47,11 @@ def to_override(values: Mapping[str, str]) -> pb.Override:
         reason=given["reason"],
         binding_id=given["binding_id"],
     )
+    try:
+        # A spreadsheet may save it with a decimal comma.
+        override.sample_weight = float(given["sample_weight"].replace(",", ".") or 0)
+    except ValueError:
+        raise ValueError(f"its sample_weight is {shown(given['sample_weight'])}, not a number") from None
     if given["source_id"] or given["claim"]:
         override.citation.CopyFrom(Citation(source_id=given["source_id"], claim=to_text(values.get("claim"))))
     if override.criterion_id == INTENT:
@@ -102,5 +105,5 @@ def _known_cells(row: Mapping[str, Any]) -> dict[str, str]:
                 raise ValueError(f"{name} is given twice")
             if isinstance(value, dict | list):
                 raise ValueError(f"{name}: expected text, not {shown(value)}")
-            cells[name] = _FORMULA_GUARD.sub("", to_text(value))
+            cells[name] = unguarded(to_text(value))
     return cells

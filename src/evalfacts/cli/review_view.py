@@ -1,0 +1,169 @@
+"""A review queue as a list, one item at a time, as a spreadsheet's rows and as JSON."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from evalfacts.cli.documents import Document, fields
+from evalfacts.cli.layout import block, clip, columns, hang, labelled, line, paragraphs
+from evalfacts.cli.showing import conversation_rows, tool_call_rows
+from evalfacts.cli.words import count, judgment_word, short
+from evalfacts.v1 import review_pb2 as pb
+from evalfacts.v1.executor_pb2 import Attempt
+from evalfacts.v1.judge_pb2 import Judgment
+
+Queue = pb.ListReviewItemsResponse
+
+_REASONS = {
+    pb.REVIEW_REASON_RED_LINE_HIT: "red-line hit",
+    pb.REVIEW_REASON_LAPSED: "lapsed override",
+    pb.REVIEW_REASON_PENDING: "pending",
+    pb.REVIEW_REASON_BOUNDARY_1_2: "score 1/2",
+    pb.REVIEW_REASON_BOUNDARY_2_3: "score 2/3",
+    pb.REVIEW_REASON_BOUNDARY_3_4: "score 3/4",
+    pb.REVIEW_REASON_PARTIAL_OR_VIOLATED: "partial or violated",
+    pb.REVIEW_REASON_DOUBTFUL_NOT_APPLICABLE: "doubtful not applicable",
+    pb.REVIEW_REASON_LOW_PROPOSAL: "low score with no rule",
+    pb.REVIEW_REASON_RANDOM: "random sample",
+}
+
+# What a reviewer reads comes before what they fill in, and what only `override` needs comes last.
+SHEET_COLUMNS = (
+    *("case_id", "conversation", "criterion_id", "rule", "source_id", "claim"),
+    *("judge_status", "judge_note", "judge_evidence", "status", "reason"),
+    *("why", "score", "score_explanation", "lapsed_label", "attempt_id", "binding_id", "sample_weight"),
+)
+
+
+def _why(item: pb.ReviewItem) -> str:
+    return ", ".join(_REASONS[reason] for reason in item.reasons)
+
+
+def _reason_code(reason: pb.ReviewReason.ValueType) -> str:
+    return pb.ReviewReason.Name(reason).removeprefix("REVIEW_REASON_").lower()
+
+
+def _rule(item: pb.ReviewItem, queue: Queue) -> str:
+    intents = [f"{name}: {about}" for name, about in sorted(queue.intents.items())]
+    return item.criterion.text or "\n".join(["Which intent is it, if any?", *intents])
+
+
+def _lapsed(item: pb.ReviewItem) -> str:
+    label = item.lapsed
+    return f"{judgment_word(label)} by {label.evaluator}: {label.note}" if item.HasField("lapsed") else ""
+
+
+def _evidence(item: pb.ReviewItem, attempt: Attempt) -> list[tuple[str, str]]:
+    reply, cited = attempt.reply, item.judgment.citation.source_id
+    rows = [
+        *(row for row in conversation_rows(attempt) if row[0] != "reasoning"),
+        *(row for call in reply.tool_calls for row in tool_call_rows(call)),
+        *((f"source {source.id}", source.text) for source in reply.sources if cited in ("", source.id)),
+        ("expected", item.expected),
+    ]
+    return [(label, text) for label, text in rows if text]
+
+
+def heading(queue: Queue, seed: int) -> Text:
+    left, reviewed = len(queue.items), queue.drawn - len(queue.items)
+    done = f", {reviewed:,} reviewed" * bool(reviewed)
+    about = f"  evaluation {queue.evaluation.id}, seed {seed}"
+    return Text.assemble((f"{count(left, 'judgment')} to review{done}", "bold"), (about, "dim"))
+
+
+def _coverage(queue: Queue, width: int) -> list[Text]:
+    """So that nobody takes the queue's red-line hits for all of them."""
+    parts = [
+        f"{count(each.count, 'attempt')} to sample"
+        if each.reason == pb.REVIEW_REASON_RANDOM
+        else f"{each.count:,} × {_REASONS[each.reason]}"
+        for each in queue.candidates
+    ]
+    return hang(Text("Drawn from  ", "dim"), Text(", ".join(parts)), width) if parts else []
+
+
+def queue_lines(queue: Queue, seed: int, width: int) -> list[Text]:
+    rows = [[Text(title, "dim") for title in ("attempt", "case", "rule", "judge", "why")]]
+    for item in queue.items:
+        judgment = item.judgment
+        rule = f"{judgment.criterion_id} {judgment.citation.source_id}"
+        cells = [line(item.case_id, cells=24), line(rule, cells=32), line(judgment_word(judgment), cells=20)]
+        rows.append([Text(short(item.attempt_id)), *cells, Text(_why(item))])
+    if queue.items:
+        advice = "Answer them on a terminal, or in a spreadsheet with --output FILE.csv."
+    elif queue.drawn:
+        advice = "Another --seed or a larger --size may draw more."
+    else:
+        advice = "The run has no judgment of the model's that is left to review."
+    table = columns(rows) if queue.items else []
+    return paragraphs([heading(queue, seed)], table, _coverage(queue, width), [Text(advice, "dim")])
+
+
+def item_lines(item: pb.ReviewItem, attempt: Attempt, queue: Queue, number: int, width: int) -> list[Text]:
+    judgment, score = item.judgment, item.score
+    place = f"── {number:,} of {len(queue.items):,} ── "
+    about = f"  attempt {short(item.attempt_id)}" + f", {item.intent}" * bool(item.intent)
+    title = Text.assemble((place, "dim"), line(item.case_id, "bold", 60), "  ", line(about, "dim"))
+    kind = " (red line)" * item.criterion.critical + " (advisory)" * item.criterion.advisory
+    rows = [
+        ("Why", Text(_why(item))),
+        ("Score", block(f"{score.value} of 5. {score.explanation}" * bool(score.value))),
+        ("Rule", Text.assemble(line(judgment.criterion_id + kind, "bold"), "\n", block(_rule(item, queue)))),
+        ("Block", block(judgment.citation.source_id)),
+        ("Claim", block(judgment.citation.claim)),
+        ("Judge", Text.assemble(line(judgment_word(judgment), "bold"), "  ", block(judgment.note))),
+        ("Evidence", block(judgment.evidence)),
+        ("Earlier", block(_lapsed(item))),
+    ]
+    evidence = labelled([(label, block(text)) for label, text in _evidence(item, attempt)], width, "  ")
+    question = labelled([row for row in rows if row[1]], width)
+    return [Text(), *paragraphs([clip(title, width)], evidence, question), Text()]
+
+
+def sheet_row(item: pb.ReviewItem, attempt: Attempt, queue: Queue) -> Sequence[str | float]:
+    judgment = item.judgment
+    cells: dict[str, str | float] = {
+        **_identity(item, judgment),
+        "conversation": "\n".join(f"{label}: {text}" for label, text in _evidence(item, attempt)),
+        "rule": _rule(item, queue),
+        "why": _why(item),
+        "score": item.score.value or "",
+        "score_explanation": item.score.explanation,
+        "lapsed_label": _lapsed(item),
+        "sample_weight": item.sample_weight or "",
+    }
+    return [cells.get(name, "") for name in SHEET_COLUMNS]
+
+
+def _identity(item: pb.ReviewItem, judgment: Judgment) -> Document:
+    return {
+        **fields(item, "attempt_id case_id"),
+        **fields(judgment, "criterion_id binding_id"),
+        **fields(judgment.citation, "source_id claim"),
+        "judge_status": judgment_word(judgment),
+        "judge_note": judgment.note,
+        "judge_evidence": judgment.evidence,
+    }
+
+
+def queue_document(queue: Queue, seed: int) -> Document:
+    return {
+        "run_id": queue.evaluation.run_id,
+        "evaluation_id": queue.evaluation.id,
+        "seed": seed,
+        **fields(queue, "drawn settled"),
+        "reviewed": queue.drawn - len(queue.items),
+        "candidates": {_reason_code(each.reason): each.count for each in queue.candidates},
+        "items": [
+            {
+                **_identity(item, item.judgment),
+                "rule": _rule(item, queue),
+                "reasons": list(map(_reason_code, item.reasons)),
+                "sample_weight": item.sample_weight or None,
+                "intent": item.intent or None,
+                "score": item.score.value or None,
+                "lapsed_label": _lapsed(item) or None,
+            }
+            for item in queue.items
+        ],
+    }
