@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from evalfacts import limits
@@ -75,6 +75,12 @@ class Judging:
     def __init__(self, plan: Plan, api: Api, stop_waiting: asyncio.Event) -> None:
         self._suite = suite = plan.content.suite
         self._checks = Checks()
+        # Most rules read the same for every attempt, so they are worded once.
+        self._fixed = {
+            criterion.id: _question(criterion, {}, Attempt())
+            for criterion in suite.criteria
+            if not fields_named(criterion.text) and not evidence.has_own_evidence(criterion)
+        }
         self._asking = Asking(suite, stop_waiting)
         self._citations = CitationJudging(plan, api, self._asking, stop_waiting)
 
@@ -126,7 +132,7 @@ class Judging:
                     expected = sheet.values.get("expected", "")
                     shared = evidence.shared_evidence(sheet.attempt, expected, trace=self._asking.sees_trace)
                     shared_hash = basis_hash(shared).hex()
-                question = _question(criterion, sheet)
+                question = self._fixed.get(criterion.id) or _question(criterion, sheet.values, sheet.attempt)
                 basis = basis_hash(question.rule, question.evidence, shared_hash)
                 blank = sheet.add(criterion, self._asking.evaluator, basis)
                 if not unscoped:
@@ -162,10 +168,10 @@ def _exemption(criterion: Criterion, sheet: Sheet, intent: str | None) -> str:
     return cause
 
 
-def _question(criterion: Criterion, sheet: Sheet) -> Question:
-    rule = {"text": render(criterion.text, sheet.values)}
+def _question(criterion: Criterion, values: Mapping[str, str], attempt: Attempt) -> Question:
+    rule = {"text": render(criterion.text, values)}
     if criterion.critical or criterion.advisory:
         rule["kind"] = "red line" if criterion.critical else "advisory"
     if criterion.target == TARGET_SUGGESTED_QUESTIONS:
         rule["target"] = "suggested_questions"
-    return Question(criterion.id, criterion.id, rule, evidence.own_evidence(criterion, sheet.attempt))
+    return Question(criterion.id, criterion.id, rule, evidence.own_evidence(criterion, attempt))

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from evalfacts.cli.layout import clip, columns, labelled, line
 from evalfacts.cli.marks import RED_LINE
-from evalfacts.cli.words import count, percent, short
+from evalfacts.cli.words import percent, short
 from evalfacts.client.samples import Sample
 from evalfacts.rules.promotion import exchange_at
 from evalfacts.v1 import clusters_pb2
@@ -16,6 +16,7 @@ ACTIONS = {
     clusters_pb2.ACTION_ITEM_PROCESS_OR_CONSTRAINT: "Add the missing process or constraint.",
     clusters_pb2.ACTION_ITEM_TEMPLATE_OR_BOUNDARY: "Complete the template, or cover the boundary case.",
 }
+_ROWS = 4
 _NAME_CELLS = 32
 _LABEL_CELLS = len("  Version  ")
 
@@ -29,7 +30,10 @@ def action_word(action: ActionItem.ValueType) -> str:
 
 
 def cluster_rows(clusters: Sequence[Cluster], total: int, cells: int) -> list[Text]:
-    """A line for each, for the report."""
+    """For the report: the first red-line buckets, and the largest of the others."""
+    buckets = [cluster for cluster in clusters if cluster.red_flag_type]
+    others = clusters[len(buckets) :][: _ROWS - min(len(buckets), _ROWS // 2)]
+    clusters = [*buckets[: _ROWS - len(others)], *others]
     table = [
         [
             Text(f"{cluster.count:,}"),
@@ -73,7 +77,7 @@ def _size(cluster: Cluster) -> Text:
         shares += f", {percent(cluster.intent_share)} of the intent"
     kinds = {"violated": cluster.violated, "partial": cluster.partial}
     misses = ", ".join(f"{number:,} {word}" for word, number in kinds.items() if number)
-    return Text(f"{count(cluster.count, 'attempt')} ({misses}): {shares}")
+    return Text(f"{misses}: {shares}")
 
 
 def _version(cluster: Cluster) -> Text:

@@ -32,7 +32,6 @@ _ALL_CASES_UP_TO = 12
 _WORST_CASES = 5
 _CRITERIA = 3
 _NAME_CELLS = 32
-CLUSTERS_SHOWN = 4
 # Causes of a pending attempt that judging it again cannot remove.
 _NOT_FOR_A_JUDGE = ("no_criterion_applied", "no_judge")
 
@@ -209,7 +208,11 @@ def _cases(summary: Summary, width: int) -> list[Text]:
         return columns([_case_row(case, name_cells) for case in summary.cases], right={3}, indent="  ")
 
     excess = max((row.cell_len for row in rows(1)), default=0) - 1
-    lines = [Text.assemble(("Cases", "bold"), "  ", totals), *rows(max(12, width - excess))]
+    lines = [Text.assemble(("Cases", "bold"), "  ", totals)]
+    # Among many single attempts no case stands out, and the clusters say more.
+    if summary.clusters and summary.report.planned == _case_count(summary.report) > _ALL_CASES_UP_TO:
+        return lines
+    lines += rows(max(12, width - excess))
     hidden = _case_count(summary.report) - len(summary.cases)
     footer = [
         text for text in (Text(f"and {hidden:,} more" * (hidden > 0), "dim"), legend(summary.cases)) if text

@@ -2,13 +2,13 @@
 
 import asyncio
 
+from evalfacts import limits
 from evalfacts.cli import terminal
 from evalfacts.cli.changes_view import ENTRIES_SHOWN
 from evalfacts.cli.documents import changes_document, report_document
 from evalfacts.cli.options import Format
 from evalfacts.cli.process import Exit
 from evalfacts.cli.report_view import (
-    CLUSTERS_SHOWN,
     Summary,
     cases_shown,
     explained_criteria,
@@ -100,8 +100,10 @@ async def _summary(api: Api, report: Report, leaving: bool) -> Summary:
     found = await asyncio.gather(*map(api.aggregator.ListAttemptResults, requests.values()))
     examples = {name: page.attempts for name, page in zip(requests, found, strict=True) if page.attempts}
     changes = await _changes(api, report, ENTRIES_SHOWN)
-    clusters = (
-        await clusters_of(api, report, samples=0, limit=CLUSTERS_SHOWN) if shows_clusters(report) else ([], 0)
+    clusters, total = (
+        await clusters_of(api, report, samples=0, limit=limits.PAGE_ITEMS)
+        if shows_clusters(report)
+        else ([], 0)
     )
     return Summary(
         report,
@@ -109,8 +111,8 @@ async def _summary(api: Api, report: Report, leaving: bool) -> Summary:
         examples,
         leaving,
         changes=changes,
-        clusters=clusters[0],
-        cluster_count=clusters[1],
+        clusters=clusters,
+        cluster_count=total,
     )
 
 

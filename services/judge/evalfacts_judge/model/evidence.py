@@ -49,6 +49,10 @@ def shared_evidence(attempt: Attempt, expected: str, *, trace: bool) -> Evidence
     return evidence
 
 
+def has_own_evidence(criterion: Criterion) -> bool:
+    return criterion.target == TARGET_SUGGESTED_QUESTIONS or bool(_NAMED.search(criterion.text))
+
+
 def own_evidence(criterion: Criterion, attempt: Attempt) -> Evidence:
     """What is shown only because this criterion asks for it."""
     paths = (dotted or plain for dotted, plain in _NAMED.findall(criterion.text))
