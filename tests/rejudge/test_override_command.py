@@ -34,7 +34,7 @@ async def test_a_file_is_applied_whole_or_not_at_all(shop, cli, tmp_path):
     assert refused.returncode == 2
     assert "bad.csv:4: 'right' is decided by a program" in refused.stderr and "bad.csv:5: " in refused.stderr
 
-    done = await shop.json("override", "latest", "--from", "good.csv")
+    done = await shop.json("override", "latest", "--from", "good.csv", "--as", "Another")
     assert (done["applied"], done["skipped"], done["previous_result"], done["result"]) == (
         1,
         1,

@@ -7,11 +7,12 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from evalfacts import limits
 from evalfacts.client.api import Api
+from evalfacts.rules.bindings import is_persons, key_of
 from evalfacts.v1.executor_pb2 import BatchGetAttemptsRequest
 from evalfacts.v1.judge_pb2 import Evaluation, JudgmentSet
 from evalfacts.v1.planner_pb2 import Plan, PlanCase
 from evalfacts_judge import judgment_sets
-from evalfacts_judge.bindings import is_persons, key_of, with_standing
+from evalfacts_judge.bindings import with_standing
 from evalfacts_judge.judging import Judging
 
 

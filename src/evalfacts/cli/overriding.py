@@ -2,8 +2,9 @@
 
 import asyncio
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from uuid import uuid4
 
@@ -15,12 +16,13 @@ from evalfacts.cli.changes_view import flip_rows, flips_document, moved
 from evalfacts.cli.layout import labelled, line, paragraphs
 from evalfacts.cli.options import Format
 from evalfacts.cli.words import count, result_word
-from evalfacts.client.api import Api, pages
+from evalfacts.client.api import Api, Connection, pages
 from evalfacts.client.override_file import OverrideSheet, read_overrides, to_override
 from evalfacts.errors import Fault, Refused, invalid
-from evalfacts.local.session import Session
+from evalfacts.local.session import Session, connect
 from evalfacts.rules.reply import clean
 from evalfacts.rules.rubric import INTENT
+from evalfacts.settings import Settings
 from evalfacts.v1.aggregator_pb2 import (
     GetReportRequest,
     ListAttemptResultsRequest,
@@ -69,6 +71,19 @@ async def from_file(run_id: str, path: Path, reviewer: str, output: Format) -> N
 
 def _changes_intent(sheet: OverrideSheet) -> bool:
     return any(override.criterion_id == INTENT for override in sheet.overrides)
+
+
+@asynccontextmanager
+async def connect_as(reviewer: str, *, work: bool) -> AsyncIterator[Session]:
+    """Only the judge is called in the reviewer's name, so that `latest` stays the caller's own run."""
+    async with connect(Settings.from_environment(), work=work) as session:
+        settings = replace(session.settings, actor=clean(reviewer).strip() or session.settings.actor)
+        connection = Connection(settings)
+        try:
+            api = replace(session.api, judge=connection.api(settings.project, settings.actor).judge)
+            yield replace(session, api=api, settings=settings)
+        finally:
+            await connection.close()
 
 
 async def _complete_ids(api: Api, sheet: OverrideSheet) -> None:
