@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import regex
 
+from evalfacts.rules.lists import split_names
 from evalfacts.rules.template import render
 from evalfacts.v1.executor_pb2 import Attempt
 from evalfacts_judge.decision import Decision, quoted
@@ -86,13 +87,25 @@ class Checker(Generic[Wanted]):
 def parse_json(text: str) -> Any:
     """Raises ValueError."""
     try:
-        return _decode(text)
+        return JSON.decode(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def items_of(value: Any) -> list[Any]:
+    """A list, or a case's field that spells one: as JSON, or as names with separators between them."""
+    if not isinstance(value, str):
+        return value if isinstance(value, list) else [value]
+    if not value.lstrip().startswith("["):
+        return split_names(value)
+    try:
+        return list(parse_json(value))
+    except ValueError:
+        raise BadCheck(f"{quoted(value)} is not a JSON list") from None
 
 
 def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not JSON")
 
 
-_decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
+JSON = json.JSONDecoder(parse_constant=_refuse_constant)

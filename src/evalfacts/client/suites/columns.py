@@ -12,6 +12,7 @@ from evalfacts.client.files.json_file import from_cell
 from evalfacts.client.files.names import folded, shown, snake, suggestion
 from evalfacts.client.suites.convert import Problems, named
 from evalfacts.errors import invalid
+from evalfacts.rules.lists import split_names
 from evalfacts.rules.reply import to_text
 from evalfacts.rules.template import fields_named, render
 
@@ -157,7 +158,7 @@ def listed(value: Any) -> list[Any]:
     """A list from a cell: JSON, or words with commas, semicolons or bars between them."""
     value = from_cell(value)
     if isinstance(value, str):
-        return [word.strip() for word in re.split(r"[,;|\n，；、]", value) if word.strip()]
+        return split_names(value)
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
