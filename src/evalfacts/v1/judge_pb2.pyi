@@ -780,6 +780,7 @@ class CheckRubricRequest(_message.Message):
 
     CRITERIA_FIELD_NUMBER: _builtins.int
     JUDGE_FIELD_NUMBER: _builtins.int
+    FILLED_CHECKS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def criteria(self) -> _containers.RepeatedCompositeFieldContainer[_suite_pb2.Criterion]:
         """Criteria to check. A problem's field starts with `criteria[i]`, by the order here."""
@@ -788,16 +789,73 @@ class CheckRubricRequest(_message.Message):
     def judge(self) -> _suite_pb2.JudgeConfig:
         """The judge to check, if one will be called."""
 
+    @_builtins.property
+    def filled_checks(self) -> _containers.RepeatedCompositeFieldContainer[Global___FilledCheck]:
+        """Checks to try with a case's values. A problem's field is `filled_checks[i]`. What is wrong with a check
+        whatever the case is reported only for `criteria`.
+        """
+
     def __init__(
         self,
         *,
         criteria: _abc.Iterable[_suite_pb2.Criterion] | None = ...,
         judge: _suite_pb2.JudgeConfig | None = ...,
+        filled_checks: _abc.Iterable[Global___FilledCheck] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["judge", b"judge"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["criteria", b"criteria", "judge", b"judge"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["criteria", b"criteria", "filled_checks", b"filled_checks", "judge", b"judge"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CheckRubricRequest: _TypeAlias = CheckRubricRequest  # noqa: Y015
+
+@_typing.final
+class FilledCheck(_message.Message):
+    """A check, as it would be used for one case."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ValuesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    CHECK_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def check(self) -> _suite_pb2.Check:
+        """The check, with its templates."""
+
+    @_builtins.property
+    def values(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The case's value of each field that the check names."""
+
+    def __init__(
+        self,
+        *,
+        check: _suite_pb2.Check | None = ...,
+        values: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FilledCheck: _TypeAlias = FilledCheck  # noqa: Y015
