@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -65,6 +66,8 @@ async def verify(path: Path, digest: str | None, output: Format) -> Exit:
 
     if digest is not None and not re.fullmatch("[0-9a-fA-F]{64}", digest):
         raise invalid("--digest", "a digest is 64 hex digits")
+    # The loop's handler would wait for an `await`, and the check has none.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     found = verifying.verify(path, (digest or "").lower())
     summary, verified = found.summary, not found.mismatches
     if output is Format.JSON:

@@ -19,6 +19,7 @@ from evalfacts.v1.results_pb2 import AttemptResult, CaseResult
 
 MOST = 50
 _CHARS = 500
+_SHOWN = 3
 
 
 class TooMany(Exception):
@@ -51,8 +52,7 @@ class Mismatches:
                 theirs = next(stated, None)
             else:
                 if theirs != ours:
-                    differences = "; ".join(_differences("", to_document(theirs), to_document(ours)))
-                    self.add(place, f"does not follow from the facts: {differences}", ours)
+                    self.add(place, f"does not follow from the facts: {_contrast(theirs, ours)}", ours)
                 theirs, ours = next(stated, None), next(computed, None)
 
 
@@ -75,6 +75,13 @@ def name_of(item: Message) -> str:
         case Source():
             return f"block {item.id!r}"
     return f"{item.DESCRIPTOR.name.lower()} {getattr(item, 'id', '')}"
+
+
+def _contrast(stated: Message, computed: Message) -> str:
+    """The verdict and the criteria's statuses come first, since the rest follows from them."""
+    found = _differences("", to_document(stated), to_document(computed))
+    telling = sorted(found, key=lambda text: not text.partition(" is ")[0].endswith(("result", "status")))
+    return "; ".join(telling[:_SHOWN]) + (f"; and {len(telling) - _SHOWN} more" * (len(telling) > _SHOWN))
 
 
 def _differences(path: str, stated: Any, computed: Any) -> Iterator[str]:

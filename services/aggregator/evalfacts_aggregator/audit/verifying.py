@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
@@ -14,7 +13,7 @@ from evalfacts import limits
 from evalfacts.client.bundle import members
 from evalfacts.client.bundle.members import MANIFEST, Item, Member
 from evalfacts.client.bundle.reader import Bundle, open_bundle
-from evalfacts.errors import Fault
+from evalfacts.errors import Fault, Refused
 from evalfacts.rules.canonical import canonical_json, content_hash, plan_id
 from evalfacts.v1.audit_pb2 import BundleSummary, ReplayedRow
 from evalfacts.v1.executor_pb2 import OUTCOME_PRODUCT, Attempt, Run
@@ -60,9 +59,17 @@ class _Checks:
         return self._bundle.read(member)
 
     def _few(self, member: Member[Item]) -> list[Item]:
-        items = list(islice(self._read(member), limits.BUNDLE_MEMBERS))
-        if len(items) in (0, limits.BUNDLE_MEMBERS):
-            self._fault(member.name, "has too many lines" if items else "is empty")
+        """For the members that are held in memory."""
+        items, size = [], 0
+        for item in self._read(member):
+            items.append(item)
+            if (
+                len(items) > limits.BUNDLE_MEMBERS
+                or (size := size + item.ByteSize()) > limits.BUNDLE_LINE_BYTES
+            ):
+                raise Refused(f"The bundle's {member.name} is too large.", reason="BAD_BUNDLE")
+        if not items:
+            self._fault(member.name, "is empty")
         return items
 
     def _faults(self, member: Member[Item], causes: Iterable[str]) -> None:
