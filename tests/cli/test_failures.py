@@ -8,7 +8,7 @@ import grpc
 import pytest
 
 from evalfacts.cli.process import plain_errors
-from evalfacts.cli.watching import until_settled
+from evalfacts.actions.watching import until_settled
 from evalfacts.client.api import Connection
 from evalfacts.errors import Refused
 from evalfacts.settings import SERVICES, Settings
@@ -60,7 +60,7 @@ async def test_a_broken_watch_is_resumed(tmp_path):
         yield WatchRunResponse(settled={"run_id": "r1"})
 
     async with aggregator_that(watch_run, tmp_path) as api:
-        await until_settled(api, "r1", AsyncMock(side_effect=seen.append))
+        await until_settled(api, "r1", AsyncMock(side_effect=seen.append), print)
     assert [progress.judged for progress in seen] == [0, 1]
 
 
@@ -70,4 +70,4 @@ async def test_a_watch_that_stays_broken_ends_with_the_way_to_pick_it_up(tmp_pat
 
     async with aggregator_that(watch_run, tmp_path) as api:
         with pytest.raises(Refused, match="evalfacts resume r1"):
-            await until_settled(api, "r1", AsyncMock(), patience_s=0.1)
+            await until_settled(api, "r1", AsyncMock(), print, patience_s=0.1)

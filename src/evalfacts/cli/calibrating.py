@@ -2,9 +2,9 @@
 
 from evalfacts.cli import terminal
 from evalfacts.cli.calibration_view import calibration_lines
-from evalfacts.cli.documents import Document, fields
 from evalfacts.cli.options import Format
 from evalfacts.cli.words import judgment_word
+from evalfacts.client.documents import Document, fields
 from evalfacts.local.session import connect
 from evalfacts.settings import Settings
 from evalfacts.v1.review_pb2 import Agreement, Calibration, CriterionCalibration, GetCalibrationRequest

@@ -1,12 +1,11 @@
 """What a rejudge or an override changed, as a terminal and as JSON show it."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from rich.text import Text
 
 from evalfacts.cli.layout import columns, labelled, line
-from evalfacts.cli.words import coloured, count, result_word, short, status_word
+from evalfacts.cli.words import coloured, count, short, status_word
 from evalfacts.rules.rubric import INTENT
 from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.changes_pb2 import Changes, Difference, Flip, LapsedOverride
@@ -68,15 +67,3 @@ def _lapsed(lapsed: LapsedOverride) -> str:
     judgment = lapsed.judgment
     word = (judgment.intent or "none") if judgment.criterion_id == INTENT else status_word(judgment.status)
     return f"{short(lapsed.attempt_id)} {judgment.criterion_id}: {word} by {judgment.evaluator}"
-
-
-def flips_document(flips: Iterable[Flip]) -> list[dict[str, Any]]:
-    return [
-        {
-            **({"attempt_id": flip.attempt_id} if flip.attempt_id else {}),
-            "case_id": flip.case_id,
-            "previous_result": result_word(flip.previous),
-            "result": result_word(flip.result),
-        }
-        for flip in flips
-    ]

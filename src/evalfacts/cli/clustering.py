@@ -12,10 +12,10 @@ from evalfacts.cli.catalog_reading import session_as
 from evalfacts.cli.clusters_view import cluster_lines
 from evalfacts.cli.layout import line, paragraphs
 from evalfacts.cli.options import Format
-from evalfacts.cli.score_documents import cluster_document
 from evalfacts.cli.words import count
 from evalfacts.client.api import Api
 from evalfacts.client.samples import clusters_of, samples_of
+from evalfacts.client.score_documents import cluster_document
 from evalfacts.errors import Refused
 from evalfacts.local.session import connect
 from evalfacts.rules.promotion import exchange_at, promoted_case

@@ -8,25 +8,13 @@ from evalfacts.cli.layout import clip, columns, labelled, line
 from evalfacts.cli.marks import RED_LINE
 from evalfacts.cli.words import percent, short
 from evalfacts.client.samples import Sample
+from evalfacts.client.words import ACTIONS, tier_word
 from evalfacts.rules.promotion import exchange_at
-from evalfacts.v1 import clusters_pb2
-from evalfacts.v1.clusters_pb2 import ActionItem, Cluster, ClusterTier
+from evalfacts.v1.clusters_pb2 import Cluster
 
-ACTIONS = {
-    clusters_pb2.ACTION_ITEM_PROCESS_OR_CONSTRAINT: "Add the missing process or constraint.",
-    clusters_pb2.ACTION_ITEM_TEMPLATE_OR_BOUNDARY: "Complete the template, or cover the boundary case.",
-}
 _ROWS = 4
 _NAME_CELLS = 32
 _LABEL_CELLS = len("  Version  ")
-
-
-def tier_word(tier: ClusterTier.ValueType) -> str:
-    return ClusterTier.Name(tier).removeprefix("CLUSTER_TIER_").lower()
-
-
-def action_word(action: ActionItem.ValueType) -> str:
-    return ActionItem.Name(action).removeprefix("ACTION_ITEM_").lower()
 
 
 def cluster_rows(clusters: Sequence[Cluster], total: int, cells: int) -> list[Text]:

@@ -1,34 +1,32 @@
 """`runs` and `attempts`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 
 from rich.text import Text
 
 from evalfacts import limits
 from evalfacts.cli import terminal
 from evalfacts.cli.auditing import epitaph
-from evalfacts.cli.documents import attempt_document, verdict_document
 from evalfacts.cli.layout import clip, columns, line, pad
 from evalfacts.cli.options import Format
 from evalfacts.cli.report_view import has_workers
 from evalfacts.cli.words import SHORT_ID_CHARS, coloured, local_time, outcome_word, short
 from evalfacts.client.api import Api, pages
+from evalfacts.client.documents import attempt_document, verdict_document
+from evalfacts.client.reading import judged_attempts
 from evalfacts.local.session import connect
 from evalfacts.settings import Settings
-from evalfacts.v1.aggregator_pb2 import GetReportRequest, ListAttemptResultsRequest, Report
+from evalfacts.v1.aggregator_pb2 import GetReportRequest, Report
 from evalfacts.v1.audit_pb2 import ListTombstonesRequest
 from evalfacts.v1.executor_pb2 import (
     OUTCOME_PRODUCT,
     RUN_STATE_PAUSED,
     Attempt,
-    ListAttemptsRequest,
     ListRunsRequest,
     Run,
 )
 from evalfacts.v1.results_pb2 import AttemptResult
-
-JudgedAttempt = tuple[Attempt, AttemptResult | None]
 
 _REPORTS_AT_ONCE = 4
 _TOMBSTONES = 5
@@ -95,28 +93,13 @@ async def attempts(run_id: str, evaluation_id: str, output: Format) -> None:
     width = terminal.width()
     heading = [[Text(name, "dim") for name in ("ATTEMPT", "CASE", "RESULT", "SCORE", "ANSWER")]]
     async with connect(Settings.from_environment(), work=False) as session:
-        async for page in _judged_attempts(session.api, run_id, evaluation_id):
+        async for page in judged_attempts(session.api, run_id, evaluation_id):
             if output is Format.JSON:
                 terminal.print_json(*(attempt_document(attempt, result) for attempt, result in page))
             else:
                 rows = [*heading, *(_attempt_row(attempt, result) for attempt, result in page)]
                 terminal.print_lines(_attempt_line(row, width) for row in rows)
                 heading = []
-
-
-async def _judged_attempts(api: Api, run_id: str, evaluation_id: str) -> AsyncIterator[list[JudgedAttempt]]:
-    # Pins `latest` and the current evaluation, which could change between two pages.
-    report = await api.aggregator.GetReport(GetReportRequest(run_id=run_id, evaluation_id=evaluation_id))
-    run_id, evaluation_id = report.run.id, report.evaluation.id
-    async for page in pages(api.executor.ListAttempts, ListAttemptsRequest(run_id=run_id, latest_only=True)):
-        if ids := [attempt.id for attempt in page.attempts]:
-            request = ListAttemptResultsRequest(run_id=run_id, evaluation_id=evaluation_id, attempt_ids=ids)
-            results = {
-                result.attempt_id: result
-                async for found in pages(api.aggregator.ListAttemptResults, request)
-                for result in found.attempts
-            }
-            yield [(attempt, results.get(attempt.id)) for attempt in page.attempts]
 
 
 def _attempt_line(row: Sequence[Text], width: int) -> Text:

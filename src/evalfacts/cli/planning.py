@@ -7,11 +7,11 @@ from pathlib import Path
 from rich.text import Text
 
 from evalfacts.cli import terminal
-from evalfacts.cli.documents import plan_document
 from evalfacts.cli.layout import columns, hang, labelled, line, paragraphs
 from evalfacts.cli.options import Format
 from evalfacts.cli.words import count, sample_size
 from evalfacts.client.api import Api
+from evalfacts.client.documents import plan_document
 from evalfacts.client.suites import SuiteFile
 from evalfacts.local.session import connect
 from evalfacts.settings import Settings

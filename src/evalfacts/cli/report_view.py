@@ -9,7 +9,7 @@ from evalfacts.cli.changes_view import changes_lines
 from evalfacts.cli.clusters_view import cluster_rows
 from evalfacts.cli.layout import clip, columns, hang, labelled, line, paragraphs
 from evalfacts.cli.marks import RED_LINE, legend, marks
-from evalfacts.cli.scores_view import detail_lines, group_lines, not_assessable, scores_line
+from evalfacts.cli.scores_view import detail_lines, group_lines, scores_line
 from evalfacts.cli.words import (
     RESULT_COLOURS,
     badge,
@@ -21,6 +21,7 @@ from evalfacts.cli.words import (
     sample_size,
     short,
 )
+from evalfacts.client.score_documents import not_assessable
 from evalfacts.rules.rubric import UNMET
 from evalfacts.v1.aggregator_pb2 import Breakdown, Report
 from evalfacts.v1.changes_pb2 import Changes

@@ -5,7 +5,6 @@ import asyncio
 from evalfacts import limits
 from evalfacts.cli import terminal
 from evalfacts.cli.changes_view import ENTRIES_SHOWN
-from evalfacts.cli.documents import changes_document, report_document
 from evalfacts.cli.options import Format
 from evalfacts.cli.process import Exit
 from evalfacts.cli.report_view import (
@@ -15,9 +14,10 @@ from evalfacts.cli.report_view import (
     report_lines,
     shows_clusters,
 )
-from evalfacts.cli.score_documents import breakdown_document, scoring_document
-from evalfacts.client.api import Api, pages
+from evalfacts.client.api import Api
+from evalfacts.client.reading import changes_of, whole_report
 from evalfacts.client.samples import clusters_of
+from evalfacts.client.score_documents import breakdown_document
 from evalfacts.errors import Fault, Refused
 from evalfacts.local.session import connect
 from evalfacts.rules.reply import clean
@@ -30,7 +30,6 @@ from evalfacts.v1.aggregator_pb2 import (
     ListCaseResultsRequest,
     Report,
 )
-from evalfacts.v1.changes_pb2 import Changes, GetChangesRequest
 from evalfacts.v1.executor_pb2 import RUN_STATE_PAUSED
 from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PASS, RESULT_PENDING
 
@@ -65,14 +64,9 @@ async def print_report(
     report = await api.aggregator.GetReport(GetReportRequest(run_id=run_id, evaluation_id=evaluation_id))
     split = None if by is None else await _breakdown(api, report, by)
     if output is Format.JSON:
-        request = ListCaseResultsRequest(run_id=report.run.id, evaluation_id=report.evaluation.id)
-        cases = [case async for page in pages(api.aggregator.ListCaseResults, request) for case in page.cases]
-        clusters, _ = await clusters_of(api, report, samples=3)
-        document = report_document(report, cases) | scoring_document(report, clusters)
+        document = await whole_report(api, report)
         if split:
             document["by"] = breakdown_document(split)
-        if changes := await _changes(api, report):
-            document["changes"] = changes_document(report, changes)
         terminal.print_json(document)
     else:
         summary = await _summary(api, report, leaving)
@@ -99,7 +93,7 @@ async def _summary(api: Api, report: Report, leaving: bool) -> Summary:
         request.run_id, request.evaluation_id = run_id, evaluation_id
     found = await asyncio.gather(*map(api.aggregator.ListAttemptResults, requests.values()))
     examples = {name: page.attempts for name, page in zip(requests, found, strict=True) if page.attempts}
-    changes = await _changes(api, report, ENTRIES_SHOWN)
+    changes = await changes_of(api, report, ENTRIES_SHOWN)
     clusters, total = (
         await clusters_of(api, report, samples=0, limit=limits.PAGE_ITEMS)
         if shows_clusters(report)
@@ -126,12 +120,3 @@ async def _breakdown(api: Api, report: Report, field: str) -> Breakdown:
         refusal.faults = [Fault("--by", fault.cause) for fault in refusal.faults]
         raise
     return breakdown
-
-
-async def _changes(api: Api, report: Report, limit: int = 0) -> Changes | None:
-    """What a rejudge changed. A report that is behind cannot say."""
-    if report.evaluation.number == 1 or not report.caught_up:
-        return None
-    request = GetChangesRequest(run_id=report.run.id, evaluation_id=report.evaluation.id, limit=limit)
-    changes: Changes = await api.aggregator.GetChanges(request)
-    return changes

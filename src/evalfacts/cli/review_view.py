@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from evalfacts.cli.documents import Document, fields
 from evalfacts.cli.layout import block, clip, columns, hang, labelled, line, paragraphs
 from evalfacts.cli.showing import conversation_rows, tool_call_rows
 from evalfacts.cli.words import count, judgment_word, short
+from evalfacts.client.documents import Document, fields
 from evalfacts.v1 import review_pb2 as pb
 from evalfacts.v1.executor_pb2 import Attempt
 from evalfacts.v1.judge_pb2 import Judgment

@@ -9,10 +9,10 @@ from uuid import uuid4
 
 from rich.text import Text
 
+from evalfacts.actions.overriding import connect_as, until_judged
 from evalfacts.cli import keyboard, review_view, terminal
 from evalfacts.cli.layout import block
 from evalfacts.cli.options import Format
-from evalfacts.cli.overriding import connect_as, until_judged
 from evalfacts.cli.review_view import Queue
 from evalfacts.cli.words import count, judgment_word
 from evalfacts.client import spreadsheet

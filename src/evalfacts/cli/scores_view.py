@@ -6,6 +6,7 @@ from rich.text import Text
 
 from evalfacts.cli.layout import clip, columns, hang, line, paragraphs
 from evalfacts.cli.words import percent
+from evalfacts.client.score_documents import not_assessable
 from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.results_pb2 import Compliance, CriterionResult, Group, Scores
 
@@ -43,12 +44,6 @@ def detail_lines(report: Report, width: int) -> list[Text]:
         _titled("Intents", group_lines("intent", report.intents, width)),
         _titled("Worth logging: the data cannot show these rules", _not_assessable(report, width)),
         hang(Text("Split by  ", "dim"), line(", ".join(report.fields)), width) if report.fields else [],
-    )
-
-
-def not_assessable(report: Report) -> list[CriterionResult]:
-    return sorted(
-        (each for each in report.criteria if each.not_assessable), key=lambda c: not c.red_flag_type
     )
 
 

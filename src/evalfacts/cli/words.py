@@ -5,29 +5,17 @@ from datetime import UTC
 from google.protobuf.timestamp_pb2 import Timestamp
 from rich.text import Text
 
+from evalfacts.client.words import count as count
+from evalfacts.client.words import outcome_word as outcome_word
+from evalfacts.client.words import result_word as result_word
+from evalfacts.client.words import state_word as state_word
+from evalfacts.client.words import status_word as status_word
 from evalfacts.rules.rubric import INTENT
-from evalfacts.v1.executor_pb2 import Outcome, RunState
-from evalfacts.v1.judge_pb2 import Judgment, Status
+from evalfacts.v1.judge_pb2 import Judgment
 from evalfacts.v1.results_pb2 import Result
 
 RESULT_COLOURS = {"pass": "green", "fail": "red", "pending": "yellow", "exploratory": "cyan"}
 SHORT_ID_CHARS = 12
-
-
-def result_word(result: Result.ValueType) -> str:
-    return Result.Name(result).removeprefix("RESULT_").lower()
-
-
-def state_word(state: RunState.ValueType) -> str:
-    return RunState.Name(state).removeprefix("RUN_STATE_").lower()
-
-
-def outcome_word(outcome: Outcome.ValueType) -> str:
-    return Outcome.Name(outcome).removeprefix("OUTCOME_").lower()
-
-
-def status_word(status: Status.ValueType) -> str:
-    return Status.Name(status).removeprefix("STATUS_")
 
 
 def judgment_word(judgment: Judgment) -> str:
@@ -47,10 +35,6 @@ def badge(word: str, colour: str) -> Text:
 
 def short(attempt_id: str) -> str:
     return attempt_id[:SHORT_ID_CHARS]
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def sample_size(size: int, sampled_from: int) -> str:

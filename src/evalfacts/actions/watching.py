@@ -5,10 +5,8 @@ import time
 from collections.abc import Awaitable, Callable
 from uuid import uuid4
 
-from evalfacts.cli import terminal
-from evalfacts.cli.progress import showing_progress
-from evalfacts.cli.words import count
 from evalfacts.client.api import Api
+from evalfacts.client.words import count
 from evalfacts.errors import Refused
 from evalfacts.local.session import Session
 from evalfacts.v1.aggregator_pb2 import Progress, WatchRunRequest
@@ -23,28 +21,37 @@ _RETRY_S = 0.5
 _POLL_S = 0.1
 
 
-async def watch(session: Session, run: Run, stop: asyncio.Event) -> None:
+# Tells the user something.
+Say = Callable[[str], None]
+
+
+async def watch(
+    session: Session, run: Run, stop: asyncio.Event, show: Callable[[Progress], None], say: Say
+) -> None:
     api = session.api
-    with showing_progress(run) as show:
 
-        async def follow(progress: Progress) -> None:
-            show(progress)
-            if session.pool and not stop.is_set():
-                await _adopt_if_abandoned(session, progress)
+    async def follow(progress: Progress) -> None:
+        show(progress)
+        if session.pool and not stop.is_set():
+            await _adopt_if_abandoned(session, progress)
 
-        settling = asyncio.create_task(until_settled(api, run.id, follow))
-        stopping = asyncio.create_task(_pause_when_asked(api, run, stop))
-        try:
-            done, _ = await asyncio.wait([settling, stopping], return_when=asyncio.FIRST_COMPLETED)
-            (settling if settling in done else stopping).result()
-        finally:
-            settling.cancel()
-            stopping.cancel()
-            await asyncio.gather(settling, stopping, return_exceptions=True)
+    settling = asyncio.create_task(until_settled(api, run.id, follow, say))
+    stopping = asyncio.create_task(_pause_when_asked(api, run, stop, say))
+    try:
+        done, _ = await asyncio.wait([settling, stopping], return_when=asyncio.FIRST_COMPLETED)
+        (settling if settling in done else stopping).result()
+    finally:
+        settling.cancel()
+        stopping.cancel()
+        await asyncio.gather(settling, stopping, return_exceptions=True)
 
 
 async def until_settled(
-    api: Api, run_id: str, follow: Callable[[Progress], Awaitable[None]], patience_s: float = RECONNECT_S
+    api: Api,
+    run_id: str,
+    follow: Callable[[Progress], Awaitable[None]],
+    say: Say,
+    patience_s: float = RECONNECT_S,
 ) -> None:
     give_up_at = None
     while True:
@@ -61,7 +68,7 @@ async def until_settled(
             cause = refusal.message
         if give_up_at is None:
             give_up_at = time.monotonic() + patience_s
-            terminal.say(f"Lost sight of the run; trying again for {patience_s:.0f} s.")
+            say(f"Lost sight of the run; trying again for {patience_s:.0f} s.")
         if time.monotonic() >= give_up_at:
             message = f"{cause}\nThe run may still be going. To pick it up: evalfacts resume {run_id}"
             raise Refused(message, reason="WATCH_LOST", code="UNAVAILABLE")
@@ -87,9 +94,9 @@ async def _adopt_if_abandoned(session: Session, progress: Progress) -> None:
         await take_over_judging(session, run)
 
 
-async def _pause_when_asked(api: Api, run: Run, stop: asyncio.Event) -> None:
+async def _pause_when_asked(api: Api, run: Run, stop: asyncio.Event, say: Say) -> None:
     await stop.wait()
-    terminal.say("Pausing: open calls will finish and count. Ctrl-C again quits at once.")
+    say("Pausing: open calls will finish and count. Ctrl-C again quits at once.")
     try:
         run = await api.executor.PauseRun(PauseRunRequest(request_id=uuid4().hex, run_id=run.id))
     except Refused as refusal:
@@ -97,7 +104,7 @@ async def _pause_when_asked(api: Api, run: Run, stop: asyncio.Event) -> None:
             raise
     else:
         if run.open_calls:
-            terminal.say(f"Waiting for {count(run.open_calls, 'open call')}.")
+            say(f"Waiting for {count(run.open_calls, 'open call')}.")
         await poll_run(api, run, until=lambda run: not run.open_calls)
     await asyncio.sleep(SETTLE_S)
 

@@ -2,12 +2,11 @@
 
 from google.protobuf.message import Message
 
-from evalfacts.cli.clusters_view import ACTIONS, action_word, tier_word
-from evalfacts.cli.documents import Document, fields
-from evalfacts.cli.scores_view import not_assessable
+from evalfacts.client.documents import Document, fields
+from evalfacts.client.words import ACTIONS, action_word, tier_word
 from evalfacts.v1.aggregator_pb2 import Breakdown, Report
 from evalfacts.v1.clusters_pb2 import Cluster
-from evalfacts.v1.results_pb2 import Compliance, Group, Scores
+from evalfacts.v1.results_pb2 import Compliance, CriterionResult, Group, Scores
 
 
 def scoring_document(report: Report, clusters: list[Cluster]) -> Document:
@@ -22,6 +21,12 @@ def scoring_document(report: Report, clusters: list[Cluster]) -> Document:
         "fields": list(report.fields),
         "clusters": list(map(cluster_document, clusters)),
     }
+
+
+def not_assessable(report: Report) -> list[CriterionResult]:
+    return sorted(
+        (each for each in report.criteria if each.not_assessable), key=lambda c: not c.red_flag_type
+    )
 
 
 def breakdown_document(breakdown: Breakdown) -> Document:

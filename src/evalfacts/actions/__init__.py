@@ -1,0 +1,1 @@
+"""What the commands and the Python client both do to a run. Nothing here prints."""

@@ -1,0 +1,62 @@
+"""Starts, resumes and cancels runs. Each returns the run, to be watched."""
+
+from collections.abc import Mapping
+from uuid import uuid4
+
+from evalfacts.actions.watching import Say, poll_run, take_over_judging
+from evalfacts.client.api import Api
+from evalfacts.client.words import count
+from evalfacts.errors import Refused
+from evalfacts.local.session import Session
+from evalfacts.v1.aggregator_pb2 import GetReportRequest
+from evalfacts.v1.executor_pb2 import (
+    RUN_STATE_SEALED,
+    CancelRunRequest,
+    GetRunRequest,
+    ResumeRunRequest,
+    Run,
+    StartRunRequest,
+)
+from evalfacts.v1.planner_pb2 import Plan
+
+
+async def start_run(
+    session: Session, plan: Plan, labels: Mapping[str, str], replace_unknown: bool, say: Say
+) -> Run:
+    run: Run = await session.api.executor.StartRun(
+        StartRunRequest(
+            request_id=uuid4().hex,
+            plan_id=plan.id,
+            labels=labels,
+            pool=session.pool,
+            replace_unknown=replace_unknown,
+        )
+    )
+    size = f"{count(plan.content.case_count, 'case')}, {count(run.planned, 'attempt')}"
+    say(f"Run {run.id} of {run.suite}: {size}")
+    return run
+
+
+async def resume_run(session: Session, run_id: str, replace_unknown: bool, say: Say) -> Run:
+    api = session.api
+    run: Run = await api.executor.GetRun(GetRunRequest(run_id=run_id))
+    if run.state != RUN_STATE_SEALED:
+        run = await api.executor.ResumeRun(
+            ResumeRunRequest(
+                request_id=uuid4().hex, run_id=run.id, replace_unknown=replace_unknown, pool=session.pool
+            )
+        )
+    elif (await api.aggregator.GetReport(GetReportRequest(run_id=run.id))).settled:
+        message = f"Run {run.id} is finished. To make new attempts: evalfacts rerun {run.id}"
+        raise Refused(message, reason="RUN_SEALED", code="FAILED_PRECONDITION")
+    await take_over_judging(session, run)
+    say(f"Resuming run {run.id}, with {run.attempts.product:,} of {run.planned:,} attempts made")
+    return run
+
+
+async def cancel_run(api: Api, run_id: str, say: Say) -> Run:
+    run = await api.executor.GetRun(GetRunRequest(run_id=run_id))
+    run = await api.executor.CancelRun(CancelRunRequest(request_id=uuid4().hex, run_id=run.id))
+    waiting = f"; waiting for {count(run.open_calls, 'open call')}" if run.open_calls else ""
+    say(f"Canceling run {run.id}{waiting}")
+    return await poll_run(api, run, until=lambda run: run.state == RUN_STATE_SEALED)
