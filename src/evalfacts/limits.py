@@ -60,3 +60,14 @@ JITTER_JUDGMENTS = 200_000
 BUNDLE_BYTES = 32 * 1024 * MIB
 BUNDLE_LINE_BYTES = 128 * MIB
 BUNDLE_MEMBERS = 10_000
+# The body of a reply that comes as server-sent events, which take some 300 bytes a token.
+STREAM_BYTES = 16 * MIB
+# The `turns` of a case, and what an attempt has stored before it sends the next one.
+TURNS = 100
+CONVERSATION_BYTES = 24 * MIB
+# The processes, and so the open calls, of one run's Python agent in one executor, and of one Python checker.
+PYTHON_AGENT_WORKERS = 128
+PYTHON_CHECK_WORKERS = 8
+# Seconds for importing a Python function, and for one call of a Python checker.
+PYTHON_IMPORT_S = 50.0
+PYTHON_CHECK_S = 30.0

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x65valfacts/v1/agent.proto\x12\x0c\x65valfacts.v1\"j\n\x07Message\x12\x0c\n\x04role\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\t\x12*\n\ntool_calls\x18\x03 \x03(\x0b\x32\x16.evalfacts.v1.ToolCall\x12\x14\n\x0ctool_call_id\x18\x04 \x01(\t\"G\n\x08ToolCall\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\t\x12\x0e\n\x06result\x18\x04 \x01(\t\"\"\n\x06Source\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\",\n\x08\x43itation\x12\x11\n\tsource_id\x18\x01 \x01(\t\x12\r\n\x05\x63laim\x18\x02 \x01(\t\"4\n\x05Usage\x12\x14\n\x0cinput_tokens\x18\x01 \x01(\x03\x12\x15\n\routput_tokens\x18\x02 \x01(\x03\"\xab\x03\n\x05Reply\x12\x0e\n\x06\x61nswer\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x12\n\nerror_code\x18\x03 \x01(\t\x12\x11\n\treasoning\x18\x04 \x01(\t\x12*\n\ntool_calls\x18\x05 \x03(\x0b\x32\x16.evalfacts.v1.ToolCall\x12%\n\x07sources\x18\x06 \x03(\x0b\x32\x14.evalfacts.v1.Source\x12)\n\tcitations\x18\x07 \x03(\x0b\x32\x16.evalfacts.v1.Citation\x12\x1b\n\x13suggested_questions\x18\x08 \x03(\t\x12\"\n\x05usage\x18\t \x01(\x0b\x32\x13.evalfacts.v1.Usage\x12\r\n\x05model\x18\n \x01(\t\x12\x10\n\x08snapshot\x18\x0b \x01(\t\x12\x33\n\x08versions\x18\x0c \x03(\x0b\x32!.evalfacts.v1.Reply.VersionsEntry\x12\x15\n\rmetadata_json\x18\r \x01(\t\x1a/\n\rVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x65valfacts/v1/agent.proto\x12\x0c\x65valfacts.v1\"\x9a\x01\n\rInvokeRequest\x12\x12\n\nattempt_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63\x61se_id\x18\x02 \x01(\t\x12\r\n\x05input\x18\x03 \x01(\t\x12\'\n\x08messages\x18\x04 \x03(\x0b\x32\x15.evalfacts.v1.Message\x12\x17\n\x0f\x63onversation_id\x18\x05 \x01(\t\x12\x13\n\x0bparams_json\x18\x06 \x01(\t\"M\n\x0eInvokeResponse\x12\"\n\x05reply\x18\x01 \x01(\x0b\x32\x13.evalfacts.v1.Reply\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\"j\n\x07Message\x12\x0c\n\x04role\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\t\x12*\n\ntool_calls\x18\x03 \x03(\x0b\x32\x16.evalfacts.v1.ToolCall\x12\x14\n\x0ctool_call_id\x18\x04 \x01(\t\"G\n\x08ToolCall\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\t\x12\x0e\n\x06result\x18\x04 \x01(\t\"\"\n\x06Source\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\",\n\x08\x43itation\x12\x11\n\tsource_id\x18\x01 \x01(\t\x12\r\n\x05\x63laim\x18\x02 \x01(\t\"4\n\x05Usage\x12\x14\n\x0cinput_tokens\x18\x01 \x01(\x03\x12\x15\n\routput_tokens\x18\x02 \x01(\x03\"\xab\x03\n\x05Reply\x12\x0e\n\x06\x61nswer\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x12\n\nerror_code\x18\x03 \x01(\t\x12\x11\n\treasoning\x18\x04 \x01(\t\x12*\n\ntool_calls\x18\x05 \x03(\x0b\x32\x16.evalfacts.v1.ToolCall\x12%\n\x07sources\x18\x06 \x03(\x0b\x32\x14.evalfacts.v1.Source\x12)\n\tcitations\x18\x07 \x03(\x0b\x32\x16.evalfacts.v1.Citation\x12\x1b\n\x13suggested_questions\x18\x08 \x03(\t\x12\"\n\x05usage\x18\t \x01(\x0b\x32\x13.evalfacts.v1.Usage\x12\r\n\x05model\x18\n \x01(\t\x12\x10\n\x08snapshot\x18\x0b \x01(\t\x12\x33\n\x08versions\x18\x0c \x03(\x0b\x32!.evalfacts.v1.Reply.VersionsEntry\x12\x15\n\rmetadata_json\x18\r \x01(\t\x1a/\n\rVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x32L\n\x05\x41gent\x12\x43\n\x06Invoke\x12\x1b.evalfacts.v1.InvokeRequest\x1a\x1c.evalfacts.v1.InvokeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,18 +33,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_REPLY_VERSIONSENTRY']._loaded_options = None
   _globals['_REPLY_VERSIONSENTRY']._serialized_options = b'8\001'
-  _globals['_MESSAGE']._serialized_start=42
-  _globals['_MESSAGE']._serialized_end=148
-  _globals['_TOOLCALL']._serialized_start=150
-  _globals['_TOOLCALL']._serialized_end=221
-  _globals['_SOURCE']._serialized_start=223
-  _globals['_SOURCE']._serialized_end=257
-  _globals['_CITATION']._serialized_start=259
-  _globals['_CITATION']._serialized_end=303
-  _globals['_USAGE']._serialized_start=305
-  _globals['_USAGE']._serialized_end=357
-  _globals['_REPLY']._serialized_start=360
-  _globals['_REPLY']._serialized_end=787
-  _globals['_REPLY_VERSIONSENTRY']._serialized_start=740
-  _globals['_REPLY_VERSIONSENTRY']._serialized_end=787
+  _globals['_INVOKEREQUEST']._serialized_start=43
+  _globals['_INVOKEREQUEST']._serialized_end=197
+  _globals['_INVOKERESPONSE']._serialized_start=199
+  _globals['_INVOKERESPONSE']._serialized_end=276
+  _globals['_MESSAGE']._serialized_start=278
+  _globals['_MESSAGE']._serialized_end=384
+  _globals['_TOOLCALL']._serialized_start=386
+  _globals['_TOOLCALL']._serialized_end=457
+  _globals['_SOURCE']._serialized_start=459
+  _globals['_SOURCE']._serialized_end=493
+  _globals['_CITATION']._serialized_start=495
+  _globals['_CITATION']._serialized_end=539
+  _globals['_USAGE']._serialized_start=541
+  _globals['_USAGE']._serialized_end=593
+  _globals['_REPLY']._serialized_start=596
+  _globals['_REPLY']._serialized_end=1023
+  _globals['_REPLY_VERSIONSENTRY']._serialized_start=976
+  _globals['_REPLY_VERSIONSENTRY']._serialized_end=1023
+  _globals['_AGENT']._serialized_start=1025
+  _globals['_AGENT']._serialized_end=1101
 # @@protoc_insertion_point(module_scope)

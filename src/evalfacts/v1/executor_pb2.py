@@ -28,7 +28,7 @@ from evalfacts.v1 import suite_pb2 as evalfacts_dot_v1_dot_suite__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x65valfacts/v1/executor.proto\x12\x0c\x65valfacts.v1\x1a\x18\x65valfacts/v1/agent.proto\x1a\x18\x65valfacts/v1/audit.proto\x1a\x18\x65valfacts/v1/suite.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\x04\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07plan_id\x18\x02 \x01(\t\x12\r\n\x05suite\x18\x03 \x01(\t\x12\x0f\n\x07project\x18\x04 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x05 \x01(\t\x12-\n\x06labels\x18\x06 \x03(\x0b\x32\x1d.evalfacts.v1.Run.LabelsEntry\x12/\n\x0b\x63reate_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12%\n\x05state\x18\t \x01(\x0e\x32\x16.evalfacts.v1.RunState\x12\r\n\x05\x63\x61use\x18\n \x01(\t\x12\x14\n\x0c\x63\x61use_detail\x18\x0b \x01(\t\x12\x0c\n\x04pool\x18\x0c \x01(\t\x12\x10\n\x08\x61ttended\x18\r \x01(\x08\x12\x0f\n\x07planned\x18\x0e \x01(\x03\x12-\n\x08\x61ttempts\x18\x0f \x01(\x0b\x32\x1b.evalfacts.v1.OutcomeCounts\x12\x12\n\nopen_calls\x18\x10 \x01(\x05\x12\x15\n\rlast_sequence\x18\x11 \x01(\x03\x12\x14\n\x0cpinned_model\x18\x12 \x01(\t\x12\x17\n\x0freplace_unknown\x18\x13 \x01(\x08\x12(\n\x07history\x18\x14 \x03(\x0b\x32\x17.evalfacts.v1.RunChange\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"w\n\tRunChange\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\x12\x14\n\x0c\x63\x61use_detail\x18\x04 \x01(\t\x12(\n\x04time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"[\n\rOutcomeCounts\x12\x0f\n\x07product\x18\x01 \x01(\x03\x12\x16\n\x0einfrastructure\x18\x02 \x01(\x03\x12\x0f\n\x07unknown\x18\x03 \x01(\x03\x12\x10\n\x08\x63\x61nceled\x18\x04 \x01(\x03\"\x89\x04\n\x07\x41ttempt\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x03\x12\x0f\n\x07\x63\x61se_id\x18\x04 \x01(\t\x12\x12\n\ncase_index\x18\x05 \x01(\x05\x12\x0c\n\x04slot\x18\x06 \x01(\x05\x12\x1b\n\x13replaces_attempt_id\x18\x07 \x01(\t\x12&\n\x07outcome\x18\x08 \x01(\x0e\x32\x15.evalfacts.v1.Outcome\x12\x0c\n\x04rule\x18\t \x01(\t\x12\x0c\n\x04late\x18\n \x01(\x08\x12\x12\n\nerror_code\x18\x0b \x01(\t\x12\r\n\x05\x65rror\x18\x0c \x01(\t\x12.\n\nstart_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nlatency_ms\x18\x0e \x01(\x01\x12\x16\n\x0ethrottle_count\x18\x0f \x01(\x05\x12\x13\n\x0bhttp_status\x18\x10 \x01(\x05\x12\x1b\n\x13upstream_request_id\x18\x11 \x01(\t\x12\'\n\x08messages\x18\x12 \x03(\x0b\x32\x15.evalfacts.v1.Message\x12\x1a\n\x12whole_conversation\x18\x13 \x01(\x08\x12\"\n\x05reply\x18\x14 \x01(\x0b\x32\x13.evalfacts.v1.Reply\x12\x0f\n\x07request\x18\x15 \x01(\t\x12\x11\n\traw_reply\x18\x16 \x01(\t\"\xc7\x01\n\x0fStartRunRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07plan_id\x18\x02 \x01(\t\x12\x39\n\x06labels\x18\x03 \x03(\x0b\x32).evalfacts.v1.StartRunRequest.LabelsEntry\x12\x0c\n\x04pool\x18\x04 \x01(\t\x12\x17\n\x0freplace_unknown\x18\x05 \x01(\x08\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"5\n\x0fPauseRunRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\"]\n\x10ResumeRunRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x17\n\x0freplace_unknown\x18\x03 \x01(\x08\x12\x0c\n\x04pool\x18\x04 \x01(\t\"6\n\x10\x43\x61ncelRunRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\"0\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07history\x18\x02 \x01(\x08\"\x89\x01\n\x0fListRunsRequest\x12\r\n\x05suite\x18\x01 \x01(\t\x12\r\n\x05pools\x18\x02 \x03(\t\x12\x31\n\rupdated_after\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\"L\n\x10ListRunsResponse\x12\x1f\n\x04runs\x18\x01 \x03(\x0b\x32\x11.evalfacts.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\'\n\x11GetAttemptRequest\x12\x12\n\nattempt_id\x18\x01 \x01(\t\".\n\x17\x42\x61tchGetAttemptsRequest\x12\x13\n\x0b\x61ttempt_ids\x18\x01 \x03(\t\"C\n\x18\x42\x61tchGetAttemptsResponse\x12\'\n\x08\x61ttempts\x18\x01 \x03(\x0b\x32\x15.evalfacts.v1.Attempt\"\xa2\x01\n\x13ListAttemptsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x16\n\x0e\x61\x66ter_sequence\x18\x02 \x01(\x03\x12\'\n\x04view\x18\x03 \x01(\x0e\x32\x19.evalfacts.v1.AttemptView\x12\x13\n\x0blatest_only\x18\x04 \x01(\x08\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\"X\n\x14ListAttemptsResponse\x12\'\n\x08\x61ttempts\x18\x01 \x03(\x0b\x32\x15.evalfacts.v1.Attempt\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"=\n\x11\x43heckAgentRequest\x12(\n\x05\x61gent\x18\x01 \x01(\x0b\x32\x19.evalfacts.v1.AgentConfig*h\n\x08RunState\x12\x19\n\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11RUN_STATE_RUNNING\x10\x01\x12\x14\n\x10RUN_STATE_PAUSED\x10\x02\x12\x14\n\x10RUN_STATE_SEALED\x10\x03*~\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x13\n\x0fOUTCOME_PRODUCT\x10\x01\x12\x1a\n\x16OUTCOME_INFRASTRUCTURE\x10\x02\x12\x14\n\x10OUTCOME_CANCELED\x10\x03\x12\x13\n\x0fOUTCOME_UNKNOWN\x10\x04*\\\n\x0b\x41ttemptView\x12\x1c\n\x18\x41TTEMPT_VIEW_UNSPECIFIED\x10\x00\x12\x18\n\x14\x41TTEMPT_VIEW_OUTCOME\x10\x01\x12\x15\n\x11\x41TTEMPT_VIEW_FULL\x10\x02\x32\xf4\x06\n\x08\x45xecutor\x12<\n\x08StartRun\x12\x1d.evalfacts.v1.StartRunRequest\x1a\x11.evalfacts.v1.Run\x12<\n\x08PauseRun\x12\x1d.evalfacts.v1.PauseRunRequest\x1a\x11.evalfacts.v1.Run\x12>\n\tResumeRun\x12\x1e.evalfacts.v1.ResumeRunRequest\x1a\x11.evalfacts.v1.Run\x12>\n\tCancelRun\x12\x1e.evalfacts.v1.CancelRunRequest\x1a\x11.evalfacts.v1.Run\x12\x38\n\x06GetRun\x12\x1b.evalfacts.v1.GetRunRequest\x1a\x11.evalfacts.v1.Run\x12I\n\x08ListRuns\x12\x1d.evalfacts.v1.ListRunsRequest\x1a\x1e.evalfacts.v1.ListRunsResponse\x12\x44\n\nGetAttempt\x12\x1f.evalfacts.v1.GetAttemptRequest\x1a\x15.evalfacts.v1.Attempt\x12\x61\n\x10\x42\x61tchGetAttempts\x12%.evalfacts.v1.BatchGetAttemptsRequest\x1a&.evalfacts.v1.BatchGetAttemptsResponse\x12U\n\x0cListAttempts\x12!.evalfacts.v1.ListAttemptsRequest\x1a\".evalfacts.v1.ListAttemptsResponse\x12\x46\n\nCheckAgent\x12\x1f.evalfacts.v1.CheckAgentRequest\x1a\x17.evalfacts.v1.Preflight\x12\x42\n\x08PurgeRun\x12\x1d.evalfacts.v1.PurgeRunRequest\x1a\x17.evalfacts.v1.Tombstone\x12[\n\x0eListTombstones\x12#.evalfacts.v1.ListTombstonesRequest\x1a$.evalfacts.v1.ListTombstonesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x65valfacts/v1/executor.proto\x12\x0c\x65valfacts.v1\x1a\x18\x65valfacts/v1/agent.proto\x1a\x18\x65valfacts/v1/audit.proto\x1a\x18\x65valfacts/v1/suite.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\x04\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07plan_id\x18\x02 \x01(\t\x12\r\n\x05suite\x18\x03 \x01(\t\x12\x0f\n\x07project\x18\x04 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x05 \x01(\t\x12-\n\x06labels\x18\x06 \x03(\x0b\x32\x1d.evalfacts.v1.Run.LabelsEntry\x12/\n\x0b\x63reate_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12%\n\x05state\x18\t \x01(\x0e\x32\x16.evalfacts.v1.RunState\x12\r\n\x05\x63\x61use\x18\n \x01(\t\x12\x14\n\x0c\x63\x61use_detail\x18\x0b \x01(\t\x12\x0c\n\x04pool\x18\x0c \x01(\t\x12\x10\n\x08\x61ttended\x18\r \x01(\x08\x12\x0f\n\x07planned\x18\x0e \x01(\x03\x12-\n\x08\x61ttempts\x18\x0f \x01(\x0b\x32\x1b.evalfacts.v1.OutcomeCounts\x12\x12\n\nopen_calls\x18\x10 \x01(\x05\x12\x15\n\rlast_sequence\x18\x11 \x01(\x03\x12\x14\n\x0cpinned_model\x18\x12 \x01(\t\x12\x17\n\x0freplace_unknown\x18\x13 \x01(\x08\x12(\n\x07history\x18\x14 \x03(\x0b\x32\x17.evalfacts.v1.RunChange\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"w\n\tRunChange\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\x12\x14\n\x0c\x63\x61use_detail\x18\x04 \x01(\t\x12(\n\x04time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"[\n\rOutcomeCounts\x12\x0f\n\x07product\x18\x01 \x01(\x03\x12\x16\n\x0einfrastructure\x18\x02 \x01(\x03\x12\x0f\n\x07unknown\x18\x03 \x01(\x03\x12\x10\n\x08\x63\x61nceled\x18\x04 \x01(\x03\"\xbb\x04\n\x07\x41ttempt\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x03\x12\x0f\n\x07\x63\x61se_id\x18\x04 \x01(\t\x12\x12\n\ncase_index\x18\x05 \x01(\x05\x12\x0c\n\x04slot\x18\x06 \x01(\x05\x12\x1b\n\x13replaces_attempt_id\x18\x07 \x01(\t\x12&\n\x07outcome\x18\x08 \x01(\x0e\x32\x15.evalfacts.v1.Outcome\x12\x0c\n\x04rule\x18\t \x01(\t\x12\x0c\n\x04late\x18\n \x01(\x08\x12\x12\n\nerror_code\x18\x0b \x01(\t\x12\r\n\x05\x65rror\x18\x0c \x01(\t\x12.\n\nstart_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nlatency_ms\x18\x0e \x01(\x01\x12\x16\n\x0ethrottle_count\x18\x0f \x01(\x05\x12\x13\n\x0bhttp_status\x18\x10 \x01(\x05\x12\x1b\n\x13upstream_request_id\x18\x11 \x01(\t\x12\'\n\x08messages\x18\x12 \x03(\x0b\x32\x15.evalfacts.v1.Message\x12\x1a\n\x12whole_conversation\x18\x13 \x01(\x08\x12\"\n\x05reply\x18\x14 \x01(\x0b\x32\x13.evalfacts.v1.Reply\x12\x0f\n\x07request\x18\x15 \x01(\t\x12\x11\n\traw_reply\x18\x16 \x01(\t\x12\x30\n\rearlier_calls\x18\x1e \x03(\x0b\x32\x19.evalfacts.v1.EarlierCall\"\x86\x01\n\x0b\x45\x61rlierCall\x12\x0f\n\x07request\x18\x01 \x01(\t\x12\x11\n\traw_reply\x18\x02 \x01(\t\x12\"\n\x05reply\x18\x03 \x01(\x0b\x32\x13.evalfacts.v1.Reply\x12\x12\n\nlatency_ms\x18\x04 \x01(\x01\x12\x1b\n\x13upstream_request_id\x18\x05 \x01(\t\"\xc7\x01\n\x0fStartRunRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07plan_id\x18\x02 \x01(\t\x12\x39\n\x06labels\x18\x03 \x03(\x0b\x32).evalfacts.v1.StartRunRequest.LabelsEntry\x12\x0c\n\x04pool\x18\x04 \x01(\t\x12\x17\n\x0freplace_unknown\x18\x05 \x01(\x08\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"5\n\x0fPauseRunRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\"]\n\x10ResumeRunRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x17\n\x0freplace_unknown\x18\x03 \x01(\x08\x12\x0c\n\x04pool\x18\x04 \x01(\t\"6\n\x10\x43\x61ncelRunRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\"0\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07history\x18\x02 \x01(\x08\"\x89\x01\n\x0fListRunsRequest\x12\r\n\x05suite\x18\x01 \x01(\t\x12\r\n\x05pools\x18\x02 \x03(\t\x12\x31\n\rupdated_after\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\"L\n\x10ListRunsResponse\x12\x1f\n\x04runs\x18\x01 \x03(\x0b\x32\x11.evalfacts.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\'\n\x11GetAttemptRequest\x12\x12\n\nattempt_id\x18\x01 \x01(\t\".\n\x17\x42\x61tchGetAttemptsRequest\x12\x13\n\x0b\x61ttempt_ids\x18\x01 \x03(\t\"C\n\x18\x42\x61tchGetAttemptsResponse\x12\'\n\x08\x61ttempts\x18\x01 \x03(\x0b\x32\x15.evalfacts.v1.Attempt\"\xa2\x01\n\x13ListAttemptsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x16\n\x0e\x61\x66ter_sequence\x18\x02 \x01(\x03\x12\'\n\x04view\x18\x03 \x01(\x0e\x32\x19.evalfacts.v1.AttemptView\x12\x13\n\x0blatest_only\x18\x04 \x01(\x08\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\"X\n\x14ListAttemptsResponse\x12\'\n\x08\x61ttempts\x18\x01 \x03(\x0b\x32\x15.evalfacts.v1.Attempt\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"R\n\x11\x43heckAgentRequest\x12(\n\x05\x61gent\x18\x01 \x01(\x0b\x32\x19.evalfacts.v1.AgentConfig\x12\x13\n\x0bimport_path\x18\x02 \x03(\t*h\n\x08RunState\x12\x19\n\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11RUN_STATE_RUNNING\x10\x01\x12\x14\n\x10RUN_STATE_PAUSED\x10\x02\x12\x14\n\x10RUN_STATE_SEALED\x10\x03*~\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x13\n\x0fOUTCOME_PRODUCT\x10\x01\x12\x1a\n\x16OUTCOME_INFRASTRUCTURE\x10\x02\x12\x14\n\x10OUTCOME_CANCELED\x10\x03\x12\x13\n\x0fOUTCOME_UNKNOWN\x10\x04*\\\n\x0b\x41ttemptView\x12\x1c\n\x18\x41TTEMPT_VIEW_UNSPECIFIED\x10\x00\x12\x18\n\x14\x41TTEMPT_VIEW_OUTCOME\x10\x01\x12\x15\n\x11\x41TTEMPT_VIEW_FULL\x10\x02\x32\xf4\x06\n\x08\x45xecutor\x12<\n\x08StartRun\x12\x1d.evalfacts.v1.StartRunRequest\x1a\x11.evalfacts.v1.Run\x12<\n\x08PauseRun\x12\x1d.evalfacts.v1.PauseRunRequest\x1a\x11.evalfacts.v1.Run\x12>\n\tResumeRun\x12\x1e.evalfacts.v1.ResumeRunRequest\x1a\x11.evalfacts.v1.Run\x12>\n\tCancelRun\x12\x1e.evalfacts.v1.CancelRunRequest\x1a\x11.evalfacts.v1.Run\x12\x38\n\x06GetRun\x12\x1b.evalfacts.v1.GetRunRequest\x1a\x11.evalfacts.v1.Run\x12I\n\x08ListRuns\x12\x1d.evalfacts.v1.ListRunsRequest\x1a\x1e.evalfacts.v1.ListRunsResponse\x12\x44\n\nGetAttempt\x12\x1f.evalfacts.v1.GetAttemptRequest\x1a\x15.evalfacts.v1.Attempt\x12\x61\n\x10\x42\x61tchGetAttempts\x12%.evalfacts.v1.BatchGetAttemptsRequest\x1a&.evalfacts.v1.BatchGetAttemptsResponse\x12U\n\x0cListAttempts\x12!.evalfacts.v1.ListAttemptsRequest\x1a\".evalfacts.v1.ListAttemptsResponse\x12\x46\n\nCheckAgent\x12\x1f.evalfacts.v1.CheckAgentRequest\x1a\x17.evalfacts.v1.Preflight\x12\x42\n\x08PurgeRun\x12\x1d.evalfacts.v1.PurgeRunRequest\x1a\x17.evalfacts.v1.Tombstone\x12[\n\x0eListTombstones\x12#.evalfacts.v1.ListTombstonesRequest\x1a$.evalfacts.v1.ListTombstonesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,12 +39,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RUN_LABELSENTRY']._serialized_options = b'8\001'
   _globals['_STARTRUNREQUEST_LABELSENTRY']._loaded_options = None
   _globals['_STARTRUNREQUEST_LABELSENTRY']._serialized_options = b'8\001'
-  _globals['_RUNSTATE']._serialized_start=2626
-  _globals['_RUNSTATE']._serialized_end=2730
-  _globals['_OUTCOME']._serialized_start=2732
-  _globals['_OUTCOME']._serialized_end=2858
-  _globals['_ATTEMPTVIEW']._serialized_start=2860
-  _globals['_ATTEMPTVIEW']._serialized_end=2952
+  _globals['_RUNSTATE']._serialized_start=2834
+  _globals['_RUNSTATE']._serialized_end=2938
+  _globals['_OUTCOME']._serialized_start=2940
+  _globals['_OUTCOME']._serialized_end=3066
+  _globals['_ATTEMPTVIEW']._serialized_start=3068
+  _globals['_ATTEMPTVIEW']._serialized_end=3160
   _globals['_RUN']._serialized_start=157
   _globals['_RUN']._serialized_end=734
   _globals['_RUN_LABELSENTRY']._serialized_start=689
@@ -54,35 +54,37 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_OUTCOMECOUNTS']._serialized_start=857
   _globals['_OUTCOMECOUNTS']._serialized_end=948
   _globals['_ATTEMPT']._serialized_start=951
-  _globals['_ATTEMPT']._serialized_end=1472
-  _globals['_STARTRUNREQUEST']._serialized_start=1475
-  _globals['_STARTRUNREQUEST']._serialized_end=1674
+  _globals['_ATTEMPT']._serialized_end=1522
+  _globals['_EARLIERCALL']._serialized_start=1525
+  _globals['_EARLIERCALL']._serialized_end=1659
+  _globals['_STARTRUNREQUEST']._serialized_start=1662
+  _globals['_STARTRUNREQUEST']._serialized_end=1861
   _globals['_STARTRUNREQUEST_LABELSENTRY']._serialized_start=689
   _globals['_STARTRUNREQUEST_LABELSENTRY']._serialized_end=734
-  _globals['_PAUSERUNREQUEST']._serialized_start=1676
-  _globals['_PAUSERUNREQUEST']._serialized_end=1729
-  _globals['_RESUMERUNREQUEST']._serialized_start=1731
-  _globals['_RESUMERUNREQUEST']._serialized_end=1824
-  _globals['_CANCELRUNREQUEST']._serialized_start=1826
-  _globals['_CANCELRUNREQUEST']._serialized_end=1880
-  _globals['_GETRUNREQUEST']._serialized_start=1882
-  _globals['_GETRUNREQUEST']._serialized_end=1930
-  _globals['_LISTRUNSREQUEST']._serialized_start=1933
-  _globals['_LISTRUNSREQUEST']._serialized_end=2070
-  _globals['_LISTRUNSRESPONSE']._serialized_start=2072
-  _globals['_LISTRUNSRESPONSE']._serialized_end=2148
-  _globals['_GETATTEMPTREQUEST']._serialized_start=2150
-  _globals['_GETATTEMPTREQUEST']._serialized_end=2189
-  _globals['_BATCHGETATTEMPTSREQUEST']._serialized_start=2191
-  _globals['_BATCHGETATTEMPTSREQUEST']._serialized_end=2237
-  _globals['_BATCHGETATTEMPTSRESPONSE']._serialized_start=2239
-  _globals['_BATCHGETATTEMPTSRESPONSE']._serialized_end=2306
-  _globals['_LISTATTEMPTSREQUEST']._serialized_start=2309
-  _globals['_LISTATTEMPTSREQUEST']._serialized_end=2471
-  _globals['_LISTATTEMPTSRESPONSE']._serialized_start=2473
-  _globals['_LISTATTEMPTSRESPONSE']._serialized_end=2561
-  _globals['_CHECKAGENTREQUEST']._serialized_start=2563
-  _globals['_CHECKAGENTREQUEST']._serialized_end=2624
-  _globals['_EXECUTOR']._serialized_start=2955
-  _globals['_EXECUTOR']._serialized_end=3839
+  _globals['_PAUSERUNREQUEST']._serialized_start=1863
+  _globals['_PAUSERUNREQUEST']._serialized_end=1916
+  _globals['_RESUMERUNREQUEST']._serialized_start=1918
+  _globals['_RESUMERUNREQUEST']._serialized_end=2011
+  _globals['_CANCELRUNREQUEST']._serialized_start=2013
+  _globals['_CANCELRUNREQUEST']._serialized_end=2067
+  _globals['_GETRUNREQUEST']._serialized_start=2069
+  _globals['_GETRUNREQUEST']._serialized_end=2117
+  _globals['_LISTRUNSREQUEST']._serialized_start=2120
+  _globals['_LISTRUNSREQUEST']._serialized_end=2257
+  _globals['_LISTRUNSRESPONSE']._serialized_start=2259
+  _globals['_LISTRUNSRESPONSE']._serialized_end=2335
+  _globals['_GETATTEMPTREQUEST']._serialized_start=2337
+  _globals['_GETATTEMPTREQUEST']._serialized_end=2376
+  _globals['_BATCHGETATTEMPTSREQUEST']._serialized_start=2378
+  _globals['_BATCHGETATTEMPTSREQUEST']._serialized_end=2424
+  _globals['_BATCHGETATTEMPTSRESPONSE']._serialized_start=2426
+  _globals['_BATCHGETATTEMPTSRESPONSE']._serialized_end=2493
+  _globals['_LISTATTEMPTSREQUEST']._serialized_start=2496
+  _globals['_LISTATTEMPTSREQUEST']._serialized_end=2658
+  _globals['_LISTATTEMPTSRESPONSE']._serialized_start=2660
+  _globals['_LISTATTEMPTSRESPONSE']._serialized_end=2748
+  _globals['_CHECKAGENTREQUEST']._serialized_start=2750
+  _globals['_CHECKAGENTREQUEST']._serialized_end=2832
+  _globals['_EXECUTOR']._serialized_start=3163
+  _globals['_EXECUTOR']._serialized_end=4047
 # @@protoc_insertion_point(module_scope)

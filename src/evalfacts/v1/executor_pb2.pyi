@@ -315,6 +315,7 @@ class Attempt(_message.Message):
     REPLY_FIELD_NUMBER: _builtins.int
     REQUEST_FIELD_NUMBER: _builtins.int
     RAW_REPLY_FIELD_NUMBER: _builtins.int
+    EARLIER_CALLS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """32 hex digits; also the id of its trace."""
     run_id: _builtins.str
@@ -365,6 +366,12 @@ class Attempt(_message.Message):
     def reply(self) -> _agent_pb2.Reply:
         """The reply as understood."""
 
+    @_builtins.property
+    def earlier_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___EarlierCall]:
+        """In a case with `turns`, the calls before the last one, to which `request` and `raw_reply` belong.
+        `reply` then has the tool calls, sources and usage of them all, and `latency_ms` is their sum.
+        """
+
     def __init__(
         self,
         *,
@@ -390,14 +397,55 @@ class Attempt(_message.Message):
         reply: _agent_pb2.Reply | None = ...,
         request: _builtins.str = ...,
         raw_reply: _builtins.str = ...,
+        earlier_calls: _abc.Iterable[Global___EarlierCall] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["reply", b"reply", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["case_id", b"case_id", "case_index", b"case_index", "error", b"error", "error_code", b"error_code", "http_status", b"http_status", "id", b"id", "late", b"late", "latency_ms", b"latency_ms", "messages", b"messages", "outcome", b"outcome", "raw_reply", b"raw_reply", "replaces_attempt_id", b"replaces_attempt_id", "reply", b"reply", "request", b"request", "rule", b"rule", "run_id", b"run_id", "sequence", b"sequence", "slot", b"slot", "start_time", b"start_time", "throttle_count", b"throttle_count", "upstream_request_id", b"upstream_request_id", "whole_conversation", b"whole_conversation"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case_id", b"case_id", "case_index", b"case_index", "earlier_calls", b"earlier_calls", "error", b"error", "error_code", b"error_code", "http_status", b"http_status", "id", b"id", "late", b"late", "latency_ms", b"latency_ms", "messages", b"messages", "outcome", b"outcome", "raw_reply", b"raw_reply", "replaces_attempt_id", b"replaces_attempt_id", "reply", b"reply", "request", b"request", "rule", b"rule", "run_id", b"run_id", "sequence", b"sequence", "slot", b"slot", "start_time", b"start_time", "throttle_count", b"throttle_count", "upstream_request_id", b"upstream_request_id", "whole_conversation", b"whole_conversation"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Attempt: _TypeAlias = Attempt  # noqa: Y015
+
+@_typing.final
+class EarlierCall(_message.Message):
+    """A turn that the agent answered before an attempt's last. Its fields are as in Attempt, for this call alone."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    RAW_REPLY_FIELD_NUMBER: _builtins.int
+    REPLY_FIELD_NUMBER: _builtins.int
+    LATENCY_MS_FIELD_NUMBER: _builtins.int
+    UPSTREAM_REQUEST_ID_FIELD_NUMBER: _builtins.int
+    request: _builtins.str
+    """The request body as sent."""
+    raw_reply: _builtins.str
+    """The reply body as received."""
+    latency_ms: _builtins.float
+    """How long the call took."""
+    upstream_request_id: _builtins.str
+    """The endpoint's id for the request."""
+    @_builtins.property
+    def reply(self) -> _agent_pb2.Reply:
+        """The reply as understood."""
+
+    def __init__(
+        self,
+        *,
+        request: _builtins.str = ...,
+        raw_reply: _builtins.str = ...,
+        reply: _agent_pb2.Reply | None = ...,
+        latency_ms: _builtins.float = ...,
+        upstream_request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["reply", b"reply"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["latency_ms", b"latency_ms", "raw_reply", b"raw_reply", "reply", b"reply", "request", b"request", "upstream_request_id", b"upstream_request_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EarlierCall: _TypeAlias = EarlierCall  # noqa: Y015
 
 @_typing.final
 class StartRunRequest(_message.Message):
@@ -762,18 +810,24 @@ class CheckAgentRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     AGENT_FIELD_NUMBER: _builtins.int
+    IMPORT_PATH_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def agent(self) -> _suite_pb2.AgentConfig:
         """The agent to check."""
+
+    @_builtins.property
+    def import_path(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As in Plan."""
 
     def __init__(
         self,
         *,
         agent: _suite_pb2.AgentConfig | None = ...,
+        import_path: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "import_path", b"import_path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

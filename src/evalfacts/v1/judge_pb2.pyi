@@ -780,6 +780,7 @@ class CheckRubricRequest(_message.Message):
 
     CRITERIA_FIELD_NUMBER: _builtins.int
     JUDGE_FIELD_NUMBER: _builtins.int
+    IMPORT_PATH_FIELD_NUMBER: _builtins.int
     FILLED_CHECKS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def criteria(self) -> _containers.RepeatedCompositeFieldContainer[_suite_pb2.Criterion]:
@@ -788,6 +789,10 @@ class CheckRubricRequest(_message.Message):
     @_builtins.property
     def judge(self) -> _suite_pb2.JudgeConfig:
         """The judge to check, if one will be called."""
+
+    @_builtins.property
+    def import_path(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As in Plan."""
 
     @_builtins.property
     def filled_checks(self) -> _containers.RepeatedCompositeFieldContainer[Global___FilledCheck]:
@@ -800,11 +805,12 @@ class CheckRubricRequest(_message.Message):
         *,
         criteria: _abc.Iterable[_suite_pb2.Criterion] | None = ...,
         judge: _suite_pb2.JudgeConfig | None = ...,
+        import_path: _abc.Iterable[_builtins.str] | None = ...,
         filled_checks: _abc.Iterable[Global___FilledCheck] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["judge", b"judge"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["criteria", b"criteria", "filled_checks", b"filled_checks", "judge", b"judge"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["criteria", b"criteria", "filled_checks", b"filled_checks", "import_path", b"import_path", "judge", b"judge"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -144,8 +144,9 @@ class Plan(_message.Message):
     PROJECT_FIELD_NUMBER: _builtins.int
     ACTOR_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
+    IMPORT_PATH_FIELD_NUMBER: _builtins.int
     id: _builtins.str
-    """The start of the hash of the project and `hash`."""
+    """The start of the hash of the project, `hash` and `import_path`."""
     hash: _builtins.str
     """SHA-256 of `content` as canonical JSON (RFC 8785)."""
     project: _builtins.str
@@ -160,6 +161,12 @@ class Plan(_message.Message):
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When."""
 
+    @_builtins.property
+    def import_path(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The folders in which local services look for the plan's Python functions. `serve` ignores them.
+        They are no part of `hash`, so that the same suite has the same hash in any checkout.
+        """
+
     def __init__(
         self,
         *,
@@ -169,10 +176,11 @@ class Plan(_message.Message):
         project: _builtins.str = ...,
         actor: _builtins.str = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
+        import_path: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "content", b"content", "create_time", b"create_time", "hash", b"hash", "id", b"id", "project", b"project"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "content", b"content", "create_time", b"create_time", "hash", b"hash", "id", b"id", "import_path", b"import_path", "project", b"project"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -307,6 +315,7 @@ class CreatePlanRequest(_message.Message):
     TAGS_FIELD_NUMBER: _builtins.int
     REJUDGE_OF_PLAN_ID_FIELD_NUMBER: _builtins.int
     EXPLORATORY_FIELD_NUMBER: _builtins.int
+    IMPORT_PATH_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Makes the call safe to repeat."""
     suite_revision_id: _builtins.str
@@ -333,6 +342,10 @@ class CreatePlanRequest(_message.Message):
         this suite's name and not retired. It gives the agent, the judge and the other settings, and has no criteria.
         """
 
+    @_builtins.property
+    def import_path(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As in Plan. It is dropped if the plan has no Python function."""
+
     def __init__(
         self,
         *,
@@ -344,10 +357,11 @@ class CreatePlanRequest(_message.Message):
         tags: _abc.Iterable[_builtins.str] | None = ...,
         rejudge_of_plan_id: _builtins.str = ...,
         exploratory: _suite_pb2.Suite | None = ...,
+        import_path: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_n", b"_n", "exploratory", b"exploratory", "k", b"k", "n", b"n"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_n", b"_n", "case_ids", b"case_ids", "exploratory", b"exploratory", "k", b"k", "n", b"n", "rejudge_of_plan_id", b"rejudge_of_plan_id", "request_id", b"request_id", "suite_revision_id", b"suite_revision_id", "tags", b"tags"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_n", b"_n", "case_ids", b"case_ids", "exploratory", b"exploratory", "import_path", b"import_path", "k", b"k", "n", b"n", "rejudge_of_plan_id", b"rejudge_of_plan_id", "request_id", b"request_id", "suite_revision_id", b"suite_revision_id", "tags", b"tags"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__k: _TypeAlias = _typing.Literal["k"]  # noqa: Y015
     _WhichOneofArgType__k: _TypeAlias = _typing.Literal["_k", b"_k"]  # noqa: Y015

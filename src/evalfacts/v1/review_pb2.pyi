@@ -158,7 +158,7 @@ class ListReviewItemsRequest(_message.Message):
     seed: _builtins.int
     """The same seed and size draw the same queue from the same machine judgments."""
     size: _builtins.int
-    """How many judgments to draw, those that have since been reviewed included. Default: 100."""
+    """The most judgments to draw, those that have since been reviewed included. Default: 100."""
     page_size: _builtins.int
     """At most this many; the server may return fewer, or none."""
     page_token: _builtins.str

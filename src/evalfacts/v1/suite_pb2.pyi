@@ -290,6 +290,7 @@ class Case(_message.Message):
     FIELDS_FIELD_NUMBER: _builtins.int
     N_FIELD_NUMBER: _builtins.int
     K_FIELD_NUMBER: _builtins.int
+    TURNS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique in its suite. When empty it is derived from the input."""
     input: _builtins.str
@@ -316,6 +317,10 @@ class Case(_message.Message):
     def fields(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """`expected` and any other field, as typed. A list or object is its JSON text."""
 
+    @_builtins.property
+    def turns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """User turns, each sent once the agent has answered the one before. `messages` is then the history before them."""
+
     def __init__(
         self,
         *,
@@ -328,10 +333,11 @@ class Case(_message.Message):
         fields: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         n: _builtins.int | None = ...,
         k: _builtins.int | None = ...,
+        turns: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_n", b"_n", "k", b"k", "n", b"n"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_n", b"_n", "criteria", b"criteria", "fields", b"fields", "id", b"id", "input", b"input", "intent", b"intent", "k", b"k", "messages", b"messages", "n", b"n", "tags", b"tags"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_n", b"_n", "criteria", b"criteria", "fields", b"fields", "id", b"id", "input", b"input", "intent", b"intent", "k", b"k", "messages", b"messages", "n", b"n", "tags", b"tags", "turns", b"turns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__k: _TypeAlias = _typing.Literal["k"]  # noqa: Y015
     _WhichOneofArgType__k: _TypeAlias = _typing.Literal["_k", b"_k"]  # noqa: Y015
@@ -516,6 +522,8 @@ class AgentConfig(_message.Message):
     OPENAI_FIELD_NUMBER: _builtins.int
     HTTP_FIELD_NUMBER: _builtins.int
     RECORDED_FIELD_NUMBER: _builtins.int
+    PYTHON_FIELD_NUMBER: _builtins.int
+    GRPC_FIELD_NUMBER: _builtins.int
     SNAPSHOT_FIELD_NUMBER: _builtins.int
     VERSIONS_FIELD_NUMBER: _builtins.int
     MAY_VARY_FIELD_NUMBER: _builtins.int
@@ -530,11 +538,19 @@ class AgentConfig(_message.Message):
 
     @_builtins.property
     def http(self) -> Global___HttpAgent:
-        """Any JSON API."""
+        """Any JSON or SSE API."""
 
     @_builtins.property
     def recorded(self) -> Global___RecordedAgent:
         """Past answers, streamed with the suite."""
+
+    @_builtins.property
+    def python(self) -> Global___PythonAgent:
+        """A Python function."""
+
+    @_builtins.property
+    def grpc(self) -> Global___GrpcAgent:
+        """A server of evalfacts.v1.Agent."""
 
     @_builtins.property
     def versions(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
@@ -550,16 +566,18 @@ class AgentConfig(_message.Message):
         openai: Global___OpenAiAgent | None = ...,
         http: Global___HttpAgent | None = ...,
         recorded: Global___RecordedAgent | None = ...,
+        python: Global___PythonAgent | None = ...,
+        grpc: Global___GrpcAgent | None = ...,
         snapshot: _builtins.str = ...,
         versions: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         may_vary: _abc.Iterable[_builtins.str] | None = ...,
         snapshot_blocks_hash: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["http", b"http", "kind", b"kind", "openai", b"openai", "recorded", b"recorded"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["grpc", b"grpc", "http", b"http", "kind", b"kind", "openai", b"openai", "python", b"python", "recorded", b"recorded"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["http", b"http", "kind", b"kind", "may_vary", b"may_vary", "openai", b"openai", "recorded", b"recorded", "snapshot", b"snapshot", "snapshot_blocks_hash", b"snapshot_blocks_hash", "versions", b"versions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["grpc", b"grpc", "http", b"http", "kind", b"kind", "may_vary", b"may_vary", "openai", b"openai", "python", b"python", "recorded", b"recorded", "snapshot", b"snapshot", "snapshot_blocks_hash", b"snapshot_blocks_hash", "versions", b"versions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["openai", "http", "recorded"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["openai", "http", "recorded", "python", "grpc"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -616,6 +634,8 @@ class OpenAiAgent(_message.Message):
     QUERY_FIELD_NUMBER: _builtins.int
     PARAMS_JSON_FIELD_NUMBER: _builtins.int
     SYSTEM_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
+    OAUTH_FIELD_NUMBER: _builtins.int
     base_url: _builtins.str
     """The address before /chat/completions."""
     model: _builtins.str
@@ -626,6 +646,8 @@ class OpenAiAgent(_message.Message):
     """A JSON object merged into the request body. Nothing else is sent."""
     system: _builtins.str
     """A system message put before each case's input."""
+    stream: _builtins.bool
+    """Asks for the reply as a stream of chunks."""
     @_builtins.property
     def headers(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Extra request headers."""
@@ -633,6 +655,10 @@ class OpenAiAgent(_message.Message):
     @_builtins.property
     def query(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Extra query parameters."""
+
+    @_builtins.property
+    def oauth(self) -> Global___OAuth:
+        """In place of `api_key_env`: where bearer tokens come from."""
 
     def __init__(
         self,
@@ -644,10 +670,12 @@ class OpenAiAgent(_message.Message):
         query: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         params_json: _builtins.str = ...,
         system: _builtins.str = ...,
+        stream: _builtins.bool = ...,
+        oauth: Global___OAuth | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["oauth", b"oauth"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_key_env", b"api_key_env", "base_url", b"base_url", "headers", b"headers", "model", b"model", "params_json", b"params_json", "query", b"query", "system", b"system"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_key_env", b"api_key_env", "base_url", b"base_url", "headers", b"headers", "model", b"model", "oauth", b"oauth", "params_json", b"params_json", "query", b"query", "stream", b"stream", "system", b"system"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -724,6 +752,8 @@ class HttpAgent(_message.Message):
     PARAMS_JSON_FIELD_NUMBER: _builtins.int
     BODY_JSON_FIELD_NUMBER: _builtins.int
     REPLY_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
+    OAUTH_FIELD_NUMBER: _builtins.int
     url: _builtins.str
     """The address to POST to."""
     api_key_env: _builtins.str
@@ -744,6 +774,14 @@ class HttpAgent(_message.Message):
     def reply(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """For each field of Reply, a JMESPath into the API's reply. Default: the field's own name."""
 
+    @_builtins.property
+    def stream(self) -> Global___EventStream:
+        """When present, the reply is server-sent events, and `reply` maps each of them."""
+
+    @_builtins.property
+    def oauth(self) -> Global___OAuth:
+        """In place of `api_key_env`: where bearer tokens come from."""
+
     def __init__(
         self,
         *,
@@ -754,14 +792,188 @@ class HttpAgent(_message.Message):
         params_json: _builtins.str = ...,
         body_json: _builtins.str = ...,
         reply: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        stream: Global___EventStream | None = ...,
+        oauth: Global___OAuth | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["oauth", b"oauth", "stream", b"stream"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_key_env", b"api_key_env", "body_json", b"body_json", "headers", b"headers", "params_json", b"params_json", "query", b"query", "reply", b"reply", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_key_env", b"api_key_env", "body_json", b"body_json", "headers", b"headers", "oauth", b"oauth", "params_json", b"params_json", "query", b"query", "reply", b"reply", "stream", b"stream", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___HttpAgent: _TypeAlias = HttpAgent  # noqa: Y015
+
+@_typing.final
+class EventStream(_message.Message):
+    """What server-sent events mean. Each field is a JMESPath over one event, and false or null where it does not apply."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DELTA_FIELD_NUMBER: _builtins.int
+    REPLACE_FIELD_NUMBER: _builtins.int
+    DONE_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    delta: _builtins.str
+    """Text to add to the answer. Default: the `text`, or the plain data, of a `delta` event."""
+    replace: _builtins.str
+    """Text that takes the place of the answer so far."""
+    done: _builtins.str
+    """Whether this is the closing event. Default: a `done` event, or the data [DONE]."""
+    error: _builtins.str
+    """The failure that the event reports, as text or {code, message}. Default: an `error` event or field."""
+    def __init__(
+        self,
+        *,
+        delta: _builtins.str = ...,
+        replace: _builtins.str = ...,
+        done: _builtins.str = ...,
+        error: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delta", b"delta", "done", b"done", "error", b"error", "replace", b"replace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EventStream: _TypeAlias = EventStream  # noqa: Y015
+
+@_typing.final
+class PythonAgent(_message.Message):
+    """`python: module:function` in a suite file is short for `function`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FUNCTION_FIELD_NUMBER: _builtins.int
+    PARAMS_JSON_FIELD_NUMBER: _builtins.int
+    function: _builtins.str
+    """As `module:function`."""
+    params_json: _builtins.str
+    """A JSON object of keyword arguments."""
+    def __init__(
+        self,
+        *,
+        function: _builtins.str = ...,
+        params_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["function", b"function", "params_json", b"params_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PythonAgent: _TypeAlias = PythonAgent  # noqa: Y015
+
+@_typing.final
+class GrpcAgent(_message.Message):
+    """`grpc: host:port` in a suite file is short for `address`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class HeadersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    TLS_FIELD_NUMBER: _builtins.int
+    API_KEY_ENV_FIELD_NUMBER: _builtins.int
+    HEADERS_FIELD_NUMBER: _builtins.int
+    PARAMS_JSON_FIELD_NUMBER: _builtins.int
+    OAUTH_FIELD_NUMBER: _builtins.int
+    address: _builtins.str
+    """As `host:port`."""
+    tls: _builtins.bool
+    """Whether to connect with TLS."""
+    api_key_env: _builtins.str
+    """The variable that holds the bearer token."""
+    params_json: _builtins.str
+    """A JSON object, sent as it is."""
+    @_builtins.property
+    def headers(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Extra metadata."""
+
+    @_builtins.property
+    def oauth(self) -> Global___OAuth:
+        """In place of `api_key_env`: where bearer tokens come from."""
+
+    def __init__(
+        self,
+        *,
+        address: _builtins.str = ...,
+        tls: _builtins.bool = ...,
+        api_key_env: _builtins.str = ...,
+        headers: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        params_json: _builtins.str = ...,
+        oauth: Global___OAuth | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["oauth", b"oauth"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "api_key_env", b"api_key_env", "headers", b"headers", "oauth", b"oauth", "params_json", b"params_json", "tls", b"tls"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GrpcAgent: _TypeAlias = GrpcAgent  # noqa: Y015
+
+@_typing.final
+class OAuth(_message.Message):
+    """The client credentials grant of OAuth 2."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOKEN_URL_FIELD_NUMBER: _builtins.int
+    CLIENT_ID_FIELD_NUMBER: _builtins.int
+    CLIENT_ID_ENV_FIELD_NUMBER: _builtins.int
+    CLIENT_SECRET_ENV_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
+    AUDIENCE_FIELD_NUMBER: _builtins.int
+    SECRET_IN_BODY_FIELD_NUMBER: _builtins.int
+    token_url: _builtins.str
+    """The token endpoint."""
+    client_id: _builtins.str
+    """The client's id. Set this or `client_id_env`."""
+    client_id_env: _builtins.str
+    """The variable that holds the client's id."""
+    client_secret_env: _builtins.str
+    """The variable that holds the client's secret."""
+    scope: _builtins.str
+    """The scopes to ask for, separated by spaces."""
+    audience: _builtins.str
+    """The `audience` parameter, for providers that want one."""
+    secret_in_body: _builtins.bool
+    """Sends the id and the secret as form fields, and not by HTTP Basic."""
+    def __init__(
+        self,
+        *,
+        token_url: _builtins.str = ...,
+        client_id: _builtins.str = ...,
+        client_id_env: _builtins.str = ...,
+        client_secret_env: _builtins.str = ...,
+        scope: _builtins.str = ...,
+        audience: _builtins.str = ...,
+        secret_in_body: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["audience", b"audience", "client_id", b"client_id", "client_id_env", b"client_id_env", "client_secret_env", b"client_secret_env", "scope", b"scope", "secret_in_body", b"secret_in_body", "token_url", b"token_url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OAuth: _TypeAlias = OAuth  # noqa: Y015
 
 @_typing.final
 class RecordedAgent(_message.Message):
@@ -882,6 +1094,7 @@ class JudgeConfig(_message.Message):
     CRITERIA_PER_CALL_FIELD_NUMBER: _builtins.int
     TIMEOUT_S_FIELD_NUMBER: _builtins.int
     MAX_INPUT_CHARS_FIELD_NUMBER: _builtins.int
+    OAUTH_FIELD_NUMBER: _builtins.int
     base_url: _builtins.str
     """The address before /chat/completions."""
     model: _builtins.str
@@ -908,6 +1121,10 @@ class JudgeConfig(_message.Message):
     def query(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Extra query parameters."""
 
+    @_builtins.property
+    def oauth(self) -> Global___OAuth:
+        """In place of `api_key_env`: where bearer tokens come from."""
+
     def __init__(
         self,
         *,
@@ -922,10 +1139,11 @@ class JudgeConfig(_message.Message):
         criteria_per_call: _builtins.int | None = ...,
         timeout_s: _builtins.float | None = ...,
         max_input_chars: _builtins.int | None = ...,
+        oauth: Global___OAuth | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency", "_criteria_per_call", b"_criteria_per_call", "_max_input_chars", b"_max_input_chars", "_timeout_s", b"_timeout_s", "concurrency", b"concurrency", "criteria_per_call", b"criteria_per_call", "max_input_chars", b"max_input_chars", "timeout_s", b"timeout_s"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency", "_criteria_per_call", b"_criteria_per_call", "_max_input_chars", b"_max_input_chars", "_timeout_s", b"_timeout_s", "concurrency", b"concurrency", "criteria_per_call", b"criteria_per_call", "max_input_chars", b"max_input_chars", "oauth", b"oauth", "timeout_s", b"timeout_s"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency", "_criteria_per_call", b"_criteria_per_call", "_max_input_chars", b"_max_input_chars", "_timeout_s", b"_timeout_s", "api_key_env", b"api_key_env", "base_url", b"base_url", "concurrency", b"concurrency", "criteria_per_call", b"criteria_per_call", "headers", b"headers", "instructions", b"instructions", "max_input_chars", b"max_input_chars", "model", b"model", "params_json", b"params_json", "query", b"query", "timeout_s", b"timeout_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency", "_criteria_per_call", b"_criteria_per_call", "_max_input_chars", b"_max_input_chars", "_timeout_s", b"_timeout_s", "api_key_env", b"api_key_env", "base_url", b"base_url", "concurrency", b"concurrency", "criteria_per_call", b"criteria_per_call", "headers", b"headers", "instructions", b"instructions", "max_input_chars", b"max_input_chars", "model", b"model", "oauth", b"oauth", "params_json", b"params_json", "query", b"query", "timeout_s", b"timeout_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__concurrency: _TypeAlias = _typing.Literal["concurrency"]  # noqa: Y015
     _WhichOneofArgType__concurrency: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency"]  # noqa: Y015
