@@ -4,7 +4,7 @@ UV := $(if $(shell command -v uv),uv,.tools/uv/bin/uv)
 # For the tests and benchmarks that make environments of their own.
 export PATH := $(PATH):$(CURDIR)/.tools/uv/bin
 
-.PHONY: install demo test lint stubs bench bench-logs test-real-model environment servers
+.PHONY: install demo test lint stubs bench bench-logs bench-audit test-real-model environment servers
 
 install: environment servers
 
@@ -27,6 +27,9 @@ stubs: environment
 
 bench: install
 	$(BIN)/python -m benchmarks.compare $(ARGS)
+
+bench-audit: install
+	$(BIN)/python -m benchmarks.audit $(ARGS)
 
 bench-logs: install
 	$(BIN)/python -m benchmarks.logs $(ARGS)

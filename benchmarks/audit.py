@@ -54,7 +54,7 @@ def main() -> None:
                 try:
                     bench(url, attempts, Path(folder))
                 finally:
-                    stop(Settings(home=Path(folder, "home")))
+                    stop(Settings(home=Path(folder, "home"), actor="bench"))
 
 
 if __name__ == "__main__":
