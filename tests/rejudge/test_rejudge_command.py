@@ -1,5 +1,8 @@
+import signal
+
 from tests.rejudge.shop import BRIEF, CASES, POLITE, RIGHT, statuses
 from tests.support.mock_server import asked_criteria, chat, verdict
+from tests.support.waiting import until
 
 
 async def test_a_rejudge_after_an_outage_asks_only_for_what_is_pending(shop, cli):
@@ -64,3 +67,17 @@ async def test_a_rejudge_refuses_other_cases_inputs_or_counts(shop, cli):
     assert refused.returncode == 2
     assert all(cause in refused.stderr for cause in ("another input", "N = 2", "more cases than were run"))
     assert len(await shop.json("evaluations")) == 1
+
+
+async def test_resume_finishes_a_rejudge_that_was_interrupted(shop, cli):
+    await shop.run()
+    shop.judge.script = lambda call: 503
+    process = await cli.start("rejudge", "latest", "--all")
+    await until(lambda: len(shop.judge.calls) > 2)
+    process.send_signal(signal.SIGINT)
+    stopped = await cli.finish(process)
+    assert stopped.returncode == 3 and "evalfacts resume" in stopped.stdout, stopped
+
+    shop.judge.script = verdict
+    report = await shop.json("resume", "latest")
+    assert (report["result"], report["evaluation_id"][-2:], len(shop.agent.calls)) == ("pass", "e2", 2)

@@ -281,12 +281,12 @@ def override(
     target: Annotated[str, Argument(metavar="ATTEMPT", help="An attempt; with --from, a run.")],
     criterion: Annotated[
         str,
-        Argument(metavar="[CRITERION]", help="One that the model judges, or `intent`.", show_default=False),
+        Argument(metavar="CRITERION", help="One that the model judges, or `intent`.", show_default=False),
     ] = "",
     status: Annotated[
         str,
         Argument(
-            metavar="[STATUS]",
+            metavar="STATUS",
             help="FOLLOWED, PARTIAL, VIOLATED or NOT_APPLICABLE. For `intent`: an intent, or `none`.",
             show_default=False,
         ),
