@@ -8,6 +8,7 @@ from aiohttp import web
 from evalfacts.errors import Refused
 from evalfacts.v1 import executor_pb2 as pb
 from evalfacts.v1.results_pb2 import RESULT_PASS, RESULT_PENDING
+from evalfacts_executor.agents.base import Agent
 from tests.support.runs import OK, attempts_of, cases_of, get_run, outcomes, resume, run_suite, suite_for
 
 
@@ -52,6 +53,17 @@ async def test_a_short_burst_of_failures_neither_pauses_nor_costs_an_attempt(api
     assert (report.run.state, report.result) == (pb.RUN_STATE_SEALED, RESULT_PASS)
 
 
+async def test_a_short_burst_that_hits_only_the_last_call_does_not_cost_the_verdict(api, serve):
+    times = []
+
+    def script(call):
+        times.append(time.monotonic())
+        return 503 if call.number and times[-1] - times[1] < 2 else OK
+
+    report = await run_suite(api, suite_for(await serve(script), policy={"concurrency": 1}), cases=2)
+    assert (report.run.state, report.result) == (pb.RUN_STATE_SEALED, RESULT_PASS)
+
+
 async def test_a_case_that_always_fails_spends_its_replacements_and_the_run_seals(api, serve):
     agent = await serve(lambda call: 503 if call.body["case_id"] == "c2" else OK)
     report = await run_suite(api, suite_for(agent, n=2, policy={"max_replacements": 3}), cases=3)
@@ -92,6 +104,21 @@ async def test_an_unknown_attempt_is_sent_again_only_on_a_recorded_decision(api,
     assert len(agent.calls) == 3
     report = await resume(api, report.run.id, replace_unknown=True)
     assert (report.result, outcomes(report.run), len(agent.calls)) == (RESULT_PASS, (3, 0, 1, 0), 4)
+
+
+async def test_a_fault_of_the_executors_own_sends_no_call_again(api, serve, monkeypatch):
+    settle = Agent._settle
+
+    def fail_for_one_case(self, attempt, *rest):
+        if attempt.case_id == "c0":
+            raise KeyError("a fault of ours")
+        settle(self, attempt, *rest)
+
+    monkeypatch.setattr(Agent, "_settle", fail_for_one_case)
+    agent = await serve(lambda call: OK)
+    report = await run_suite(api, suite_for(agent), cases=3)
+    assert (report.run.cause, outcomes(report.run), len(agent.calls)) == ("unknown_attempts", (2, 0, 1, 0), 3)
+    assert [count.name for count in report.not_counted] == ["executor_error"]
 
 
 @pytest.mark.parametrize(("limit", "product"), [(1, 3), (0, 2)])

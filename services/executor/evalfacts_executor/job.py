@@ -1,6 +1,7 @@
 """One run, as one executor works on it."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
@@ -12,13 +13,15 @@ from evalfacts.runtime.dispatch import Step, Work
 from evalfacts.runtime.lease import Lease
 from evalfacts.runtime.service import Runtime
 from evalfacts.runtime.tasks import persist
-from evalfacts.v1.executor_pb2 import OUTCOME_INFRASTRUCTURE, OUTCOME_PRODUCT, Attempt
+from evalfacts.v1.executor_pb2 import OUTCOME_INFRASTRUCTURE, OUTCOME_PRODUCT, OUTCOME_UNKNOWN, Attempt
 from evalfacts.v1.planner_pb2 import Plan
 from evalfacts_executor import scheduler
 from evalfacts_executor.agents import Try, open_agent
 from evalfacts_executor.drift import drift
 from evalfacts_executor.scheduler import Claim
 from evalfacts_executor.tables import runs
+
+log = logging.getLogger(__name__)
 
 
 class RunJob:
@@ -65,7 +68,14 @@ class RunJob:
         return [partial(self._attempt, one.attempt, call) for one, call in zip(tries, calls, strict=True)]
 
     async def _attempt(self, attempt: Attempt, call: Callable[[], Awaitable[None]]) -> Attempt:
-        await call()
+        try:
+            await call()
+        except Exception as error:
+            # Raising would restart the job, which would then recover its open tries and send them again.
+            log.error("The call of attempt %s failed inside the executor", attempt.id, exc_info=error)
+            attempt.outcome = OUTCOME_UNKNOWN
+            attempt.rule = attempt.error_code = "executor_error"
+            attempt.error = f"the executor failed during this call ({type(error).__name__})"
         # A log may span models and versions, and its rows cannot be replaced.
         if attempt.outcome != OUTCOME_PRODUCT or self._config.HasField("recorded"):
             return attempt

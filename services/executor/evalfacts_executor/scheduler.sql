@@ -1,15 +1,34 @@
 -- One step of an executor: store its results, then claim its next tries. See runtime/dispatch.py.
 
+create function replacement_limit(r runs, t open_tries) returns integer language sql
+    return coalesce(r.max_replacements, greatest(3,
+        (select n from slots where (run_id, case_index, slot) = (r.id, t.case_index, t.slot))));
+
 -- Takes one of the case's replacements, if it has one left.
 create function spend_replacement(r runs, t open_tries) returns boolean language plpgsql as $$
 declare
-    allowed integer := coalesce(r.max_replacements, greatest(3,
-        (select n from slots where (run_id, case_index, slot) = (r.id, t.case_index, t.slot))));
+    allowed integer := replacement_limit(r, t);
 begin
     insert into failing_cases (run_id, case_index) values (r.id, t.case_index) on conflict do nothing;
     update failing_cases set replacements = replacements + 1
     where run_id = r.id and case_index = t.case_index and replacements < allowed;
     return found;
+end $$;
+
+-- When an empty slot may be tried again. A burst that hits a run's last calls looks like those cases' own
+-- fault, so the last replacements of the default limit are spread over the time that a burst can last.
+create function back_off(r runs, s run_states, t open_tries) returns timestamptz language plpgsql as $$
+declare
+    soon timestamptz := clock_timestamp()
+        + interval '0.1 s' * least(2 ^ least(t.try_number, 5), 20) * (1 + random() / 2);
+    spare integer;
+begin
+    if t.try_number = 0 or r.max_replacements is not null or is_run_wide(s) then
+        return soon;
+    end if;
+    select replacement_limit(r, t) - replacements into spare
+    from failing_cases where run_id = r.id and case_index = t.case_index;
+    return greatest(soon, s.failing_since + case spare when 0 then interval '10 s' when 1 then '2.5 s' end);
 end $$;
 
 -- What becomes of a slot whose try did not count.
@@ -43,8 +62,7 @@ begin
         when spend_replacement(r, t) then 'queued'
         else 'spent' end;
     insert into empty_slots (run_id, case_index, slot, attempt_id, try_number, status, streak, not_before)
-    values (r.id, t.case_index, t.slot, t.attempt_id, t.try_number, status, s.streak,
-            clock_timestamp() + interval '0.1 s' * least(2 ^ least(t.try_number, 5), 20) * (1 + random() / 2));
+    values (r.id, t.case_index, t.slot, t.attempt_id, t.try_number, status, s.streak, back_off(r, s, t));
     return s;
 end $$;
 
