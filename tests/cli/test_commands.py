@@ -175,3 +175,27 @@ async def test_bad_input_is_refused_before_the_stack_starts(cli, tmp_path):
     assert "criteria" in typo.stderr and "Traceback" not in typo.stderr
     assert not (tmp_path / "home").exists()
     assert (await cli("down", *JSON, env=home)).json() == {"stopped": False}
+
+
+async def test_a_value_that_a_check_cannot_use_is_refused_before_any_call(cli, serve, tmp_path):
+    agent = await serve(None)
+    (tmp_path / "cases.csv").write_text("id,input,expected\na,q,7\nb,q,seven\nc,q,\n")
+    criteria = [
+        {"id": "sum", "when": "expected", "check": {"number": "{{expected}}"}},
+        {"id": "short", "check": {"not_contains": "sorry"}},
+    ]
+    done = await cli("run", write_suite(tmp_path, agent, cases="cases.csv", criteria=criteria))
+    assert (done.returncode, agent.calls) == (2, [])
+    (fault,) = done.stderr.splitlines()[1:]
+    assert "cases.csv:3" in fault
+    assert fault.endswith("""in case 'b', for criterion 'sum', "seven" is not a number""")
+
+
+async def test_a_bad_name_is_refused_as_what_it_was_given_for(cli, serve, tmp_path):
+    await cli("run", write_suite(tmp_path, await serve(lambda call: {"answer": "30"})))
+    evaluation, run = await asyncio.gather(
+        cli("report", "latest", "--evaluation", "zz"), cli("report", "a\udcff")
+    )
+    assert (evaluation.returncode, run.returncode) == (2, 2)
+    assert evaluation.stderr.startswith("error: There is no evaluation 'zz")
+    assert run.stderr == "error: 'a\\udcff' is not UTF-8 text.\n"

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 
 from sqlalchemy import select
 
-from evalfacts.errors import Refused
+from evalfacts.errors import Refused, not_found
 from evalfacts.runtime.caller import Caller
 from evalfacts.runtime.service import Runtime
 from evalfacts.v1.aggregator_pb2 import Report
@@ -32,6 +32,8 @@ class Reports:
             name = run.id
             if evaluation_id.removeprefix("e").isdigit():
                 evaluation_id = f"{name}-e{evaluation_id.removeprefix('e')}"
+            elif evaluation_id and not evaluation_id.startswith(name):
+                raise not_found("evaluation", f"{evaluation_id} of run {name}")
             report, _ = await self._projector.catch_up(
                 caller.project, name, evaluation_id, seconds=_CATCH_UP_S, whole=whole
             )

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 from functools import partial
+from itertools import chain
 
 import orjson
 
@@ -14,7 +15,7 @@ from evalfacts.rules.rubric import CITATION_INTEGRITY
 from evalfacts.rules.template import fields_named, render
 from evalfacts.runtime.chat import chat_url
 from evalfacts.runtime.http import check_endpoint
-from evalfacts.v1.judge_pb2 import CheckRubricRequest
+from evalfacts.v1.judge_pb2 import CheckRubricRequest, FilledCheck
 from evalfacts.v1.suite_pb2 import Check, Criterion, JudgeConfig, Preflight
 from evalfacts_judge.checkers import CHECKERS, patterns
 from evalfacts_judge.checkers.checker import BadCheck, Operand
@@ -40,7 +41,9 @@ _NOT_PARAMS = (
 async def check_rubric(request: CheckRubricRequest) -> Preflight:
     preflight = Preflight()
     # Cases may bring a great many criteria of their own.
-    faults = await asyncio.to_thread(list, _rubric_faults(request.criteria))
+    faults = await asyncio.to_thread(
+        list, chain(_rubric_faults(request.criteria), _case_faults(request.filled_checks))
+    )
     versions = evaluator_versions()
     if used := sorted({criterion.check.kind for criterion in request.criteria} & versions.keys()):
         preflight.checks.add(name="checkers", detail=", ".join(f"{kind} v{versions[kind]}" for kind in used))
@@ -57,13 +60,29 @@ def _rubric_faults(criteria: Sequence[Criterion]) -> Iterator[Fault]:
     for index, criterion in enumerate(criteria):
         if not criterion.HasField("check") or criterion.id == criterion.check.kind == CITATION_INTEGRITY:
             continue
-        place = f"criteria[{index}].check"
-        try:
-            patterns.within(limits.CHECK_S, partial(_try_out, criterion.check))
-        except BadCheck as error:
-            yield Fault(place, str(error))
-        except (TimeoutError, RecursionError):
-            yield Fault(place, "it is too complex to read")
+        if cause := _flaw(partial(_try_out, criterion.check)):
+            yield Fault(f"criteria[{index}].check", cause)
+
+
+def _case_faults(filled_checks: Sequence[FilledCheck]) -> Iterator[Fault]:
+    for index, filled in enumerate(filled_checks):
+        if (cause := _flaw(partial(_parse, filled))) and not _flaw(partial(_try_out, filled.check)):
+            yield Fault(f"filled_checks[{index}]", cause)
+
+
+def _flaw(trial: Callable[[], None]) -> str:
+    try:
+        patterns.within(limits.CHECK_S, trial)
+    except BadCheck as error:
+        return str(error)
+    except (TimeoutError, RecursionError):
+        return "it is too complex to read"
+    return ""
+
+
+def _parse(filled: FilledCheck) -> None:
+    if checker := CHECKERS.get(filled.check.kind):
+        checker.parse(operand_of(filled.check, filled.values))
 
 
 def _try_out(check: Check) -> None:

@@ -26,7 +26,7 @@ from evalfacts_planner.demands import Rubric
 from evalfacts_planner.exploring import checked, exploratory_suite, published_cases
 from evalfacts_planner.faults import Faults, quoted
 from evalfacts_planner.rejudging import keep_execution, matched
-from evalfacts_planner.remote_checks import DistinctChecks, check_remotely
+from evalfacts_planner.remote_checks import DistinctChecks, can_fail_by_case, check_remotely
 from evalfacts_planner.sampling import sampled
 from evalfacts_planner.selection import Placed, retired, selected
 from evalfacts_planner.spool import Spool
@@ -151,8 +151,10 @@ async def _add_cases(
     content: PlanContent, rubric: Rubric, chosen: AsyncIterator[Placed], cases: Spool, checks: DistinctChecks
 ) -> None:
     digest, is_recorded = hashlib.sha256(), content.suite.agent.HasField("recorded")
+    by_case = list(filter(can_fail_by_case, rubric.suite.criteria))
     async for place, entry in chosen:
         case = entry.case
+        checks.add_values(place, case, [*by_case, *filter(can_fail_by_case, case.criteria)])
         for index, criterion in enumerate(case.criteria):
             checks.add(f"{place}.criteria[{index}]", f"case {quoted(case.id)}", criterion)
             resolve_criterion(criterion)

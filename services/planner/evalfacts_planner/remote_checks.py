@@ -1,23 +1,30 @@
 """The preflight that only the executor and the judge can do: they have the network and the credentials."""
 
 import asyncio
-import re
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 
 from evalfacts import limits
 from evalfacts.client.api import Api
+from evalfacts.rules.rubric import exemption
+from evalfacts.rules.template import case_values, fields_named
 from evalfacts.v1.executor_pb2 import CheckAgentRequest
-from evalfacts.v1.judge_pb2 import CheckRubricRequest
-from evalfacts.v1.suite_pb2 import AgentConfig, Criterion, JudgeConfig, Preflight, PreflightCheck
-from evalfacts_planner.faults import Faults
+from evalfacts.v1.judge_pb2 import CheckRubricRequest, FilledCheck
+from evalfacts.v1.suite_pb2 import AgentConfig, Case, Criterion, JudgeConfig, Preflight, PreflightCheck
+from evalfacts_planner.faults import Faults, quoted
 from evalfacts_planner.spool import Spool
 
-_INDEX = re.compile(r"criteria\[(\d+)\]")
 _TIMEOUT_S = 60
+# Any text suits these, so trying them with each case would only take time.
+_TAKE_ANY_TEXT = {"equals", "contains", "not_contains", "icontains", "not_icontains"}
+
+
+def can_fail_by_case(criterion: Criterion) -> bool:
+    """Whether a case's values could make its check unusable, as an `expected` that is no number would."""
+    return criterion.check.kind not in _TAKE_ANY_TEXT and bool(fields_named(criterion.check.value))
 
 
 class DistinctChecks:
-    """The criteria that a program decides: the first with each check."""
+    """What the judge is to try: the first criterion with each check, and the first case with each value."""
 
     def __init__(self, spool: Spool) -> None:
         self.spool = spool
@@ -29,7 +36,21 @@ class DistinctChecks:
             and (key := hash(criterion.check.SerializeToString())) not in self._seen
         ):
             self._seen.add(key)
-            self.spool.append((place, owner, criterion.SerializeToString()))
+            self.spool.append(("criteria", place, owner, criterion.SerializeToString()))
+
+    def add_values(self, place: str, case: Case, criteria: Iterable[Criterion]) -> None:
+        for criterion in criteria:
+            check, values = criterion.check, case_values(case)
+            if exemption(criterion, values, case.intent or None):
+                continue
+            named = {
+                name: values.get(name, "") for name in fields_named(check.value) + fields_named(check.extract)
+            }
+            body = FilledCheck(check=check, values=named).SerializeToString(deterministic=True)
+            if (key := hash(body)) not in self._seen:
+                self._seen.add(key)
+                owner = f"case {quoted(case.id)}, for criterion {quoted(criterion.id)}"
+                self.spool.append(("filled_checks", place, owner, body))
 
 
 async def check_remotely(
@@ -58,16 +79,17 @@ async def _check_rubric(api: Api, judge: JudgeConfig | None, checks: DistinctChe
         return await api.judge.CheckRubric(CheckRubricRequest(judge=judge), timeout=_TIMEOUT_S)
     async for batch in checks.spool.batches():
         for first in range(0, len(batch), limits.CRITERIA):
-            part = batch[first : first + limits.CRITERIA]
-            request = CheckRubricRequest(
-                criteria=[Criterion.FromString(body) for _, _, body in part], judge=judge
-            )
+            request, judge = CheckRubricRequest(judge=judge), None
+            origins: dict[str, tuple[str, str]] = {}
+            for field, place, owner, body in batch[first : first + limits.CRITERIA]:
+                items = getattr(request, field)
+                origins[f"{field}[{len(items)}]"] = place, owner
+                items.add().ParseFromString(body)
             answer = await api.judge.CheckRubric(request, timeout=_TIMEOUT_S)
-            judge = None
             for problem in answer.problems:
-                if match := _INDEX.match(problem.field):
-                    place, owner, _ = part[int(match[1])]
-                    problem.field = place + problem.field[match.end() :]
+                if (item := problem.field.partition(".")[0]) in origins:
+                    place, owner = origins[item]
+                    problem.field = place + problem.field.removeprefix(item)
                     problem.message = f"in {owner}, {problem.message}" if owner else problem.message
             total.MergeFrom(answer)
     return total

@@ -54,7 +54,10 @@ def plain_errors() -> Iterator[None]:
         if debugging():
             terminal.say(traceback.format_exc())
         message = str(error)
-        if not isinstance(error, Refused):
+        if isinstance(error, UnicodeEncodeError) and error.encoding == "utf-8":
+            # An argument or a variable had bytes that Python could only keep as surrogates.
+            message = f"{error.object[:80]!a} is not UTF-8 text."
+        elif not isinstance(error, Refused):
             first_line = message.partition("\n")[0][:300]
             message = f"{type(error).__name__}: {first_line} ({terminal.DEBUG_HINT})"
         terminal.complain(message)

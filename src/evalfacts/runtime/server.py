@@ -101,5 +101,8 @@ def _refusal(method: MethodDescriptor, error: Exception) -> Refused:
             f"The {service} cannot reach its database.", reason="DATABASE_DOWN", code="UNAVAILABLE"
         )
     log.error("%s failed", method.full_name, exc_info=error)
-    message = f"{method.name} failed inside the {service} ({type(error).__name__}); its log has the details."
+    message = (
+        f"{method.name} failed inside the {service} ({type(error).__name__})."
+        " A server logs the details, and a local command shows them with EVALFACTS_DEBUG=1."
+    )
     return Refused(message, reason="INTERNAL", code="INTERNAL")
