@@ -63,6 +63,18 @@ def test_progress_says_what_is_done_and_what_is_wrong():
     )
 
 
+def test_progress_names_whoever_has_gone_quiet():
+    run = {"planned": 9, "attended": True, "open_calls": 2, "attempts": {"product": 3}}
+    assert (
+        progress_line(Progress(run=run), 30, 1, 20).plain
+        == "0:30 0/9 judged, waiting for the judge, 2 open, 3 to judge"
+    )
+    assert (
+        progress_line(Progress(run=run, judged=3), 30, 20, 20).plain
+        == "0:30 3/9 judged, waiting for the agent, 2 open"
+    )
+
+
 def test_a_label_splits_at_its_first_equals_sign():
     assert parse_labels(["query=a=b", "empty="]) == {"query": "a=b", "empty": ""}
     with pytest.raises(Refused, match="'nightly' is not KEY=VALUE"):

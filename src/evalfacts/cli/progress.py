@@ -18,21 +18,29 @@ _LOG_EVERY_S = 10
 _BAR_CELLS = 16
 # A new run's executor may not have announced itself yet.
 _UNATTENDED_AFTER_S = 3
+_QUIET_AFTER_S = 5
 
 
 @contextmanager
 def showing_progress(run: Run) -> Iterator[Callable[[Progress], None]]:
     """Gives the function to call with each new Progress."""
     latest = Progress(run=run)
-    started = time.monotonic()
+    started = answered = judged = time.monotonic()
 
     def keep(progress: Progress) -> None:
-        nonlocal latest
+        nonlocal latest, answered, judged
+        if progress.run.last_sequence != latest.run.last_sequence:
+            answered = time.monotonic()
+        if progress.judged != latest.judged or latest.run.attempts.product <= latest.judged:
+            judged = time.monotonic()
         latest = progress
 
+    def line() -> Text:
+        now = time.monotonic()
+        return progress_line(latest, now - started, now - answered, now - judged)
+
     def draw() -> Text:
-        text = Text.assemble(_bar(latest), " ", progress_line(latest, time.monotonic() - started))
-        return clip(text, terminal.stderr.width - 1)
+        return clip(Text.assemble(_bar(latest), " ", line()), terminal.stderr.width - 1)
 
     if terminal.stderr.is_interactive:
         with Live(console=terminal.stderr, get_renderable=draw, transient=True, redirect_stdout=False):
@@ -43,8 +51,10 @@ def showing_progress(run: Run) -> Iterator[Callable[[Progress], None]]:
         logged = None
         while True:
             await asyncio.sleep(_LOG_EVERY_S)
-            if latest != logged:
-                terminal.say(progress_line(logged := latest, time.monotonic() - started))
+            text = line()
+            if (news := text.plain.partition(" ")[2]) != logged:
+                logged = news
+                terminal.say(text)
 
     logging = asyncio.create_task(log_changes())
     try:
@@ -53,11 +63,17 @@ def showing_progress(run: Run) -> Iterator[Callable[[Progress], None]]:
         logging.cancel()
 
 
-def progress_line(progress: Progress, seconds: float) -> Text:
+def progress_line(
+    progress: Progress, seconds: float, agent_quiet_s: float = 0, judge_quiet_s: float = 0
+) -> Text:
     run = progress.run
     parts = [Text(f"{progress.judged:,}/{run.planned:,} judged")]
     if run.state == RUN_STATE_RUNNING and not run.attended and seconds > _UNATTENDED_AFTER_S:
         parts.append(Text("waiting for an executor", "yellow"))
+    elif run.open_calls and agent_quiet_s > _QUIET_AFTER_S:
+        parts.append(Text("waiting for the agent", "yellow"))
+    if run.attempts.product > progress.judged and judge_quiet_s > _QUIET_AFTER_S:
+        parts.append(Text("waiting for the judge", "yellow"))
     if progress.red_line_hits:
         parts.append(Text(count(progress.red_line_hits, "red-line hit"), "bold red"))
     for number, words, style in [
