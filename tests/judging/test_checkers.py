@@ -208,6 +208,12 @@ async def test_a_slow_check_leaves_the_event_loop_free(judging_of, monkeypatch):
     assert turns > 3
 
 
+async def test_evidence_is_cut_between_words_and_says_so(judging_of):
+    attempt = attempt_of("something " * 9 + "a secret, " + "something " * 9)
+    judged = await judge(judging_of([check("not_contains", "secret")]), attempt)
+    assert judged.judgments[0].evidence == "…" + "something " * 3 + "a secret," + " something" * 3 + "…"
+
+
 async def test_a_long_answer_is_checked_whole(judging_of):
     judging = judging_of([check("not_regex", r"\bs\w+t\b"), check("number", "7", id="last")])
     attempt = attempt_of("so 1 says " * 20_000 + "secret 7")

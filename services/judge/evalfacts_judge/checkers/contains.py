@@ -23,6 +23,16 @@ def _many(operand: Operand) -> list[str]:
     return texts
 
 
+def _around(text: str, start: int, end: int) -> str:
+    """A match with the whole words near it, and an ellipsis where the text goes on."""
+    before, after = text[max(0, start - _CONTEXT_CHARS) : start], text[end : end + _CONTEXT_CHARS]
+    if start > _CONTEXT_CHARS:
+        before = "…" + before.split(" ", 1)[-1]
+    if end + _CONTEXT_CHARS < len(text):
+        after = after.rsplit(" ", 1)[0] + "…"
+    return before + text[start:end] + after
+
+
 def _checker(
     parse: Callable[[Operand], list[str]],
     *,
@@ -38,7 +48,7 @@ def _checker(
             return decided(forbidden, f"{reading.name} does not contain {missing}.")
         item = wanted[found.index(True)]
         start = text.find(fold(item))
-        around = reading.text[max(0, start - _CONTEXT_CHARS) : start + len(item) + _CONTEXT_CHARS]
+        around = _around(reading.text, start, start + len(item))
         present = ", ".join(quoted(item) for item, there in zip(wanted, found, strict=True) if there)
         return decided(not forbidden, f"{reading.name} contains {present}.", around)
 
