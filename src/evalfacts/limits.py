@@ -71,3 +71,6 @@ PYTHON_CHECK_WORKERS = 8
 # Seconds for importing a Python function, and for one call of a Python checker.
 PYTHON_IMPORT_S = 50.0
 PYTHON_CHECK_S = 30.0
+# A comparison diagnoses a changed case from its first so many attempts, and so many cases to a page.
+DIAGNOSED_ATTEMPTS = 100
+DIAGNOSED_CASES = 200

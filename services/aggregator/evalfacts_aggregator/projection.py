@@ -3,15 +3,16 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from evalfacts.rules.rubric import criteria_of, exemption
+from evalfacts.rules.rubric import UNMET, criteria_of, exemption
 from evalfacts.rules.template import case_values
-from evalfacts.v1.executor_pb2 import OUTCOME_PRODUCT, Attempt
+from evalfacts.v1.executor_pb2 import OUTCOME_CANCELED, OUTCOME_PRODUCT, Attempt
 from evalfacts.v1.judge_pb2 import STATUS_PENDING, JudgmentSet
 from evalfacts.v1.planner_pb2 import PlanCase
 from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PASS, AttemptResult, CaseResult
 from evalfacts.v1.suite_pb2 import Case, Criterion, Suite
 from evalfacts_aggregator import tally
 from evalfacts_aggregator.attempt_result import attempt_result
+from evalfacts_aggregator.comparison.case_hash import case_hash
 from evalfacts_aggregator.groups import Fields, labels_of
 from evalfacts_aggregator.verdicts import case_verdict
 
@@ -43,6 +44,7 @@ class Projection:
             for criterion in criteria_of(self._suite, case)
         )
         result = CaseResult(id=case.id, index=planned.index, n=case.n, k=case.k)
+        result.recorded, result.content_hash = not planned.revision_id, case_hash(planned)
         self.cases[planned.index] = CaseState(result, has_red_lines)
         self._changed.add(planned.index)
 
@@ -51,6 +53,7 @@ class Projection:
             self.tally[tally.NOT_COUNTED, "executor_lost"] -= 1
         if attempt.outcome != OUTCOME_PRODUCT:
             self.tally[tally.NOT_COUNTED, attempt.rule] += 1
+            self._change(attempt.case_index).result.lost_calls += attempt.outcome != OUTCOME_CANCELED
             return
         state = self._change(attempt.case_index)
         state.result.valid += 1
@@ -63,11 +66,11 @@ class Projection:
         state = self._change(judged.case_index)
         if previous:
             self._count_attempt(criteria, judged, case, previous, -1)
-            _count(state.result, previous, -1)
+            _count(state.result, criteria, previous, -1)
         elif judged.counts:
             state.result.red_line_undecided -= state.has_red_lines
         self._count_attempt(criteria, judged, case, result, 1)
-        _count(state.result, result, 1)
+        _count(state.result, criteria, result, 1)
         for finding in result.reference_basis:
             if finding.status == STATUS_PENDING:
                 self.examples.setdefault((tally.PENDING, finding.cause), finding.note)
@@ -98,7 +101,14 @@ class Projection:
         return changed
 
 
-def _count(case: CaseResult, attempt: AttemptResult, sign: int) -> None:
+def _count(case: CaseResult, criteria: list[Criterion], attempt: AttemptResult, sign: int) -> None:
+    if attempt.red_flag_types or attempt.red_line_undecided:
+        for rule, finding in zip(criteria, attempt.reference_basis, strict=True):
+            if rule.critical and finding.status in (*UNMET, STATUS_PENDING):
+                counts = case.unmet_red_lines if finding.status in UNMET else case.pending_red_lines
+                counts[rule.id] += sign
+                if not counts[rule.id]:
+                    del counts[rule.id]
     case.red_line_hits += sign * bool(attempt.red_flag_types)
     case.red_line_undecided += sign * attempt.red_line_undecided
     if attempt.counts:

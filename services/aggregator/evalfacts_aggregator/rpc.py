@@ -21,11 +21,13 @@ from evalfacts.v1.audit_pb2 import (
 )
 from evalfacts.v1.changes_pb2 import Changes, GetChangesRequest
 from evalfacts.v1.clusters_pb2 import ListClustersRequest, ListClustersResponse
+from evalfacts.v1.compare_pb2 import CompareRunsRequest, Comparison
 from evalfacts_aggregator import breakdowns, listings, purge, store
 from evalfacts_aggregator.announcements import run_settled
 from evalfacts_aggregator.audit.exporting import export_run
 from evalfacts_aggregator.calibration import calibrate
 from evalfacts_aggregator.changes import get_changes
+from evalfacts_aggregator.comparison.served import compare_runs
 from evalfacts_aggregator.projector import Projector
 from evalfacts_aggregator.reports import Reports
 from evalfacts_aggregator.review_queue import ReviewQueues
@@ -92,6 +94,9 @@ class AggregatorRpc:
 
     async def GetChanges(self, request: GetChangesRequest, caller: Caller) -> Changes:
         return await get_changes(self._runtime, self._reports, caller, request)
+
+    async def CompareRuns(self, request: CompareRunsRequest, caller: Caller) -> Comparison:
+        return await compare_runs(self._runtime, self._reports, caller, request)
 
     async def Rebuild(self, request: pb.RebuildRequest, caller: Caller) -> pb.Report:
         run = await self._runtime.find_run(caller, request.run_id)

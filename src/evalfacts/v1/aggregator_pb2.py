@@ -25,6 +25,7 @@ _sym_db = _symbol_database.Default()
 from evalfacts.v1 import audit_pb2 as evalfacts_dot_v1_dot_audit__pb2
 from evalfacts.v1 import changes_pb2 as evalfacts_dot_v1_dot_changes__pb2
 from evalfacts.v1 import clusters_pb2 as evalfacts_dot_v1_dot_clusters__pb2
+from evalfacts.v1 import compare_pb2 as evalfacts_dot_v1_dot_compare__pb2
 from evalfacts.v1 import events_pb2 as evalfacts_dot_v1_dot_events__pb2
 from evalfacts.v1 import executor_pb2 as evalfacts_dot_v1_dot_executor__pb2
 from evalfacts.v1 import judge_pb2 as evalfacts_dot_v1_dot_judge__pb2
@@ -32,37 +33,37 @@ from evalfacts.v1 import results_pb2 as evalfacts_dot_v1_dot_results__pb2
 from evalfacts.v1 import review_pb2 as evalfacts_dot_v1_dot_review__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x65valfacts/v1/aggregator.proto\x12\x0c\x65valfacts.v1\x1a\x18\x65valfacts/v1/audit.proto\x1a\x1a\x65valfacts/v1/changes.proto\x1a\x1b\x65valfacts/v1/clusters.proto\x1a\x19\x65valfacts/v1/events.proto\x1a\x1b\x65valfacts/v1/executor.proto\x1a\x18\x65valfacts/v1/judge.proto\x1a\x1a\x65valfacts/v1/results.proto\x1a\x19\x65valfacts/v1/review.proto\"\x9f\x06\n\x06Report\x12\x1e\n\x03run\x18\x01 \x01(\x0b\x32\x11.evalfacts.v1.Run\x12,\n\nevaluation\x18\x02 \x01(\x0b\x32\x18.evalfacts.v1.Evaluation\x12\x11\n\tcaught_up\x18\x03 \x01(\x08\x12\x0f\n\x07settled\x18\x04 \x01(\x08\x12$\n\x06result\x18\x05 \x01(\x0e\x32\x14.evalfacts.v1.Result\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x0f\n\x07planned\x18\x07 \x01(\x03\x12\x0e\n\x06passed\x18\x08 \x01(\x03\x12\x0e\n\x06\x66\x61iled\x18\t \x01(\x03\x12\x11\n\tpass_rate\x18\n \x01(\x01\x12\x17\n\x0fpass_rate_upper\x18\x0b \x01(\x01\x12\x12\n\npass_hat_k\x18\x0c \x03(\x01\x12\x11\n\tpass_at_k\x18\r \x03(\x01\x12\'\n\x05\x63\x61ses\x18\x0e \x01(\x0b\x32\x18.evalfacts.v1.CaseCounts\x12\x15\n\rred_line_hits\x18\x0f \x01(\x03\x12/\n\x08\x63riteria\x18\x10 \x03(\x0b\x32\x1d.evalfacts.v1.CriterionResult\x12(\n\x0bnot_counted\x18\x11 \x03(\x0b\x32\x13.evalfacts.v1.Count\x12+\n\x0epending_causes\x18\x12 \x03(\x0b\x32\x13.evalfacts.v1.Count\x12\x0e\n\x06judged\x18\x13 \x01(\x03\x12\x32\n\x12pass_rate_interval\x18\x14 \x01(\x0b\x32\x16.evalfacts.v1.Interval\x12$\n\x06scores\x18\x1e \x01(\x0b\x32\x14.evalfacts.v1.Scores\x12\x15\n\rscores_matter\x18\x1f \x01(\x08\x12&\n\tred_flags\x18  \x03(\x0b\x32\x13.evalfacts.v1.Count\x12,\n\ncategories\x18! \x03(\x0b\x32\x18.evalfacts.v1.Compliance\x12$\n\x07intents\x18\" \x03(\x0b\x32\x13.evalfacts.v1.Group\x12\x0e\n\x06\x66ields\x18# \x03(\t\x12\x14\n\x0csampled_from\x18$ \x01(\x05\"8\n\x0fWatchRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\revaluation_id\x18\x02 \x01(\t\"t\n\x10WatchRunResponse\x12*\n\x08progress\x18\x01 \x01(\x0b\x32\x16.evalfacts.v1.ProgressH\x00\x12+\n\x07settled\x18\x02 \x01(\x0b\x32\x18.evalfacts.v1.RunSettledH\x00\x42\x07\n\x05\x65vent\"\xc5\x01\n\x08Progress\x12\x1e\n\x03run\x18\x01 \x01(\x0b\x32\x11.evalfacts.v1.Run\x12\x0e\n\x06judged\x18\x02 \x01(\x03\x12\x0e\n\x06passed\x18\x03 \x01(\x03\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\x03\x12\x15\n\rred_line_hits\x18\x05 \x01(\x03\x12$\n\x06result\x18\x06 \x01(\x0e\x32\x14.evalfacts.v1.Result\x12,\n\nevaluation\x18\x07 \x01(\x0b\x32\x18.evalfacts.v1.Evaluation\"9\n\x10GetReportRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\revaluation_id\x18\x02 \x01(\t\"\x91\x01\n\x16ListCaseResultsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\revaluation_id\x18\x02 \x01(\t\x12\x13\n\x0bworst_first\x18\x03 \x01(\x08\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\x12\x14\n\x0c\x63\x61se_indexes\x18\x0c \x03(\x05\"[\n\x17ListCaseResultsResponse\x12\'\n\x05\x63\x61ses\x18\x01 \x03(\x0b\x32\x18.evalfacts.v1.CaseResult\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xd6\x01\n\x19ListAttemptResultsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\revaluation_id\x18\x02 \x01(\t\x12\x13\n\x0b\x61ttempt_ids\x18\x03 \x03(\t\x12\x14\n\x0c\x63\x61se_indexes\x18\x04 \x03(\x05\x12$\n\x06result\x18\x05 \x01(\x0e\x32\x14.evalfacts.v1.Result\x12\x1a\n\x12unmet_criterion_id\x18\x06 \x01(\t\x12\x11\n\tpage_size\x18\x07 \x01(\x05\x12\x12\n\npage_token\x18\x08 \x01(\t\"d\n\x1aListAttemptResultsResponse\x12-\n\x08\x61ttempts\x18\x01 \x03(\x0b\x32\x1b.evalfacts.v1.AttemptResult\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"4\n\x0eRebuildRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\"K\n\x13GetBreakdownRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\revaluation_id\x18\x02 \x01(\t\x12\r\n\x05\x66ield\x18\x03 \x01(\t\"?\n\tBreakdown\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12#\n\x06groups\x18\x02 \x03(\x0b\x32\x13.evalfacts.v1.Group2\xe3\x07\n\nAggregator\x12K\n\x08WatchRun\x12\x1d.evalfacts.v1.WatchRunRequest\x1a\x1e.evalfacts.v1.WatchRunResponse0\x01\x12\x41\n\tGetReport\x12\x1e.evalfacts.v1.GetReportRequest\x1a\x14.evalfacts.v1.Report\x12J\n\x0cGetBreakdown\x12!.evalfacts.v1.GetBreakdownRequest\x1a\x17.evalfacts.v1.Breakdown\x12U\n\x0cListClusters\x12!.evalfacts.v1.ListClustersRequest\x1a\".evalfacts.v1.ListClustersResponse\x12^\n\x0fListCaseResults\x12$.evalfacts.v1.ListCaseResultsRequest\x1a%.evalfacts.v1.ListCaseResultsResponse\x12g\n\x12ListAttemptResults\x12\'.evalfacts.v1.ListAttemptResultsRequest\x1a(.evalfacts.v1.ListAttemptResultsResponse\x12^\n\x0fListReviewItems\x12$.evalfacts.v1.ListReviewItemsRequest\x1a%.evalfacts.v1.ListReviewItemsResponse\x12P\n\x0eGetCalibration\x12#.evalfacts.v1.GetCalibrationRequest\x1a\x19.evalfacts.v1.Calibration\x12\x44\n\nGetChanges\x12\x1f.evalfacts.v1.GetChangesRequest\x1a\x15.evalfacts.v1.Changes\x12=\n\x07Rebuild\x12\x1c.evalfacts.v1.RebuildRequest\x1a\x14.evalfacts.v1.Report\x12N\n\tExportRun\x12\x1e.evalfacts.v1.ExportRunRequest\x1a\x1f.evalfacts.v1.ExportRunResponse0\x01\x12R\n\x0b\x46ollowPurge\x12 .evalfacts.v1.FollowPurgeRequest\x1a!.evalfacts.v1.FollowPurgeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x65valfacts/v1/aggregator.proto\x12\x0c\x65valfacts.v1\x1a\x18\x65valfacts/v1/audit.proto\x1a\x1a\x65valfacts/v1/changes.proto\x1a\x1b\x65valfacts/v1/clusters.proto\x1a\x1a\x65valfacts/v1/compare.proto\x1a\x19\x65valfacts/v1/events.proto\x1a\x1b\x65valfacts/v1/executor.proto\x1a\x18\x65valfacts/v1/judge.proto\x1a\x1a\x65valfacts/v1/results.proto\x1a\x19\x65valfacts/v1/review.proto\"\x9f\x06\n\x06Report\x12\x1e\n\x03run\x18\x01 \x01(\x0b\x32\x11.evalfacts.v1.Run\x12,\n\nevaluation\x18\x02 \x01(\x0b\x32\x18.evalfacts.v1.Evaluation\x12\x11\n\tcaught_up\x18\x03 \x01(\x08\x12\x0f\n\x07settled\x18\x04 \x01(\x08\x12$\n\x06result\x18\x05 \x01(\x0e\x32\x14.evalfacts.v1.Result\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x0f\n\x07planned\x18\x07 \x01(\x03\x12\x0e\n\x06passed\x18\x08 \x01(\x03\x12\x0e\n\x06\x66\x61iled\x18\t \x01(\x03\x12\x11\n\tpass_rate\x18\n \x01(\x01\x12\x17\n\x0fpass_rate_upper\x18\x0b \x01(\x01\x12\x12\n\npass_hat_k\x18\x0c \x03(\x01\x12\x11\n\tpass_at_k\x18\r \x03(\x01\x12\'\n\x05\x63\x61ses\x18\x0e \x01(\x0b\x32\x18.evalfacts.v1.CaseCounts\x12\x15\n\rred_line_hits\x18\x0f \x01(\x03\x12/\n\x08\x63riteria\x18\x10 \x03(\x0b\x32\x1d.evalfacts.v1.CriterionResult\x12(\n\x0bnot_counted\x18\x11 \x03(\x0b\x32\x13.evalfacts.v1.Count\x12+\n\x0epending_causes\x18\x12 \x03(\x0b\x32\x13.evalfacts.v1.Count\x12\x0e\n\x06judged\x18\x13 \x01(\x03\x12\x32\n\x12pass_rate_interval\x18\x14 \x01(\x0b\x32\x16.evalfacts.v1.Interval\x12$\n\x06scores\x18\x1e \x01(\x0b\x32\x14.evalfacts.v1.Scores\x12\x15\n\rscores_matter\x18\x1f \x01(\x08\x12&\n\tred_flags\x18  \x03(\x0b\x32\x13.evalfacts.v1.Count\x12,\n\ncategories\x18! \x03(\x0b\x32\x18.evalfacts.v1.Compliance\x12$\n\x07intents\x18\" \x03(\x0b\x32\x13.evalfacts.v1.Group\x12\x0e\n\x06\x66ields\x18# \x03(\t\x12\x14\n\x0csampled_from\x18$ \x01(\x05\"8\n\x0fWatchRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\revaluation_id\x18\x02 \x01(\t\"t\n\x10WatchRunResponse\x12*\n\x08progress\x18\x01 \x01(\x0b\x32\x16.evalfacts.v1.ProgressH\x00\x12+\n\x07settled\x18\x02 \x01(\x0b\x32\x18.evalfacts.v1.RunSettledH\x00\x42\x07\n\x05\x65vent\"\xc5\x01\n\x08Progress\x12\x1e\n\x03run\x18\x01 \x01(\x0b\x32\x11.evalfacts.v1.Run\x12\x0e\n\x06judged\x18\x02 \x01(\x03\x12\x0e\n\x06passed\x18\x03 \x01(\x03\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\x03\x12\x15\n\rred_line_hits\x18\x05 \x01(\x03\x12$\n\x06result\x18\x06 \x01(\x0e\x32\x14.evalfacts.v1.Result\x12,\n\nevaluation\x18\x07 \x01(\x0b\x32\x18.evalfacts.v1.Evaluation\"9\n\x10GetReportRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\revaluation_id\x18\x02 \x01(\t\"\x91\x01\n\x16ListCaseResultsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\revaluation_id\x18\x02 \x01(\t\x12\x13\n\x0bworst_first\x18\x03 \x01(\x08\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\x12\x14\n\x0c\x63\x61se_indexes\x18\x0c \x03(\x05\"[\n\x17ListCaseResultsResponse\x12\'\n\x05\x63\x61ses\x18\x01 \x03(\x0b\x32\x18.evalfacts.v1.CaseResult\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xd6\x01\n\x19ListAttemptResultsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\revaluation_id\x18\x02 \x01(\t\x12\x13\n\x0b\x61ttempt_ids\x18\x03 \x03(\t\x12\x14\n\x0c\x63\x61se_indexes\x18\x04 \x03(\x05\x12$\n\x06result\x18\x05 \x01(\x0e\x32\x14.evalfacts.v1.Result\x12\x1a\n\x12unmet_criterion_id\x18\x06 \x01(\t\x12\x11\n\tpage_size\x18\x07 \x01(\x05\x12\x12\n\npage_token\x18\x08 \x01(\t\"d\n\x1aListAttemptResultsResponse\x12-\n\x08\x61ttempts\x18\x01 \x03(\x0b\x32\x1b.evalfacts.v1.AttemptResult\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"4\n\x0eRebuildRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\"K\n\x13GetBreakdownRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\revaluation_id\x18\x02 \x01(\t\x12\r\n\x05\x66ield\x18\x03 \x01(\t\"?\n\tBreakdown\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12#\n\x06groups\x18\x02 \x03(\x0b\x32\x13.evalfacts.v1.Group2\xae\x08\n\nAggregator\x12K\n\x08WatchRun\x12\x1d.evalfacts.v1.WatchRunRequest\x1a\x1e.evalfacts.v1.WatchRunResponse0\x01\x12\x41\n\tGetReport\x12\x1e.evalfacts.v1.GetReportRequest\x1a\x14.evalfacts.v1.Report\x12J\n\x0cGetBreakdown\x12!.evalfacts.v1.GetBreakdownRequest\x1a\x17.evalfacts.v1.Breakdown\x12U\n\x0cListClusters\x12!.evalfacts.v1.ListClustersRequest\x1a\".evalfacts.v1.ListClustersResponse\x12^\n\x0fListCaseResults\x12$.evalfacts.v1.ListCaseResultsRequest\x1a%.evalfacts.v1.ListCaseResultsResponse\x12g\n\x12ListAttemptResults\x12\'.evalfacts.v1.ListAttemptResultsRequest\x1a(.evalfacts.v1.ListAttemptResultsResponse\x12^\n\x0fListReviewItems\x12$.evalfacts.v1.ListReviewItemsRequest\x1a%.evalfacts.v1.ListReviewItemsResponse\x12P\n\x0eGetCalibration\x12#.evalfacts.v1.GetCalibrationRequest\x1a\x19.evalfacts.v1.Calibration\x12\x44\n\nGetChanges\x12\x1f.evalfacts.v1.GetChangesRequest\x1a\x15.evalfacts.v1.Changes\x12I\n\x0b\x43ompareRuns\x12 .evalfacts.v1.CompareRunsRequest\x1a\x18.evalfacts.v1.Comparison\x12=\n\x07Rebuild\x12\x1c.evalfacts.v1.RebuildRequest\x1a\x14.evalfacts.v1.Report\x12N\n\tExportRun\x12\x1e.evalfacts.v1.ExportRunRequest\x1a\x1f.evalfacts.v1.ExportRunResponse0\x01\x12R\n\x0b\x46ollowPurge\x12 .evalfacts.v1.FollowPurgeRequest\x1a!.evalfacts.v1.FollowPurgeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'evalfacts.v1.aggregator_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_REPORT']._serialized_start=268
-  _globals['_REPORT']._serialized_end=1067
-  _globals['_WATCHRUNREQUEST']._serialized_start=1069
-  _globals['_WATCHRUNREQUEST']._serialized_end=1125
-  _globals['_WATCHRUNRESPONSE']._serialized_start=1127
-  _globals['_WATCHRUNRESPONSE']._serialized_end=1243
-  _globals['_PROGRESS']._serialized_start=1246
-  _globals['_PROGRESS']._serialized_end=1443
-  _globals['_GETREPORTREQUEST']._serialized_start=1445
-  _globals['_GETREPORTREQUEST']._serialized_end=1502
-  _globals['_LISTCASERESULTSREQUEST']._serialized_start=1505
-  _globals['_LISTCASERESULTSREQUEST']._serialized_end=1650
-  _globals['_LISTCASERESULTSRESPONSE']._serialized_start=1652
-  _globals['_LISTCASERESULTSRESPONSE']._serialized_end=1743
-  _globals['_LISTATTEMPTRESULTSREQUEST']._serialized_start=1746
-  _globals['_LISTATTEMPTRESULTSREQUEST']._serialized_end=1960
-  _globals['_LISTATTEMPTRESULTSRESPONSE']._serialized_start=1962
-  _globals['_LISTATTEMPTRESULTSRESPONSE']._serialized_end=2062
-  _globals['_REBUILDREQUEST']._serialized_start=2064
-  _globals['_REBUILDREQUEST']._serialized_end=2116
-  _globals['_GETBREAKDOWNREQUEST']._serialized_start=2118
-  _globals['_GETBREAKDOWNREQUEST']._serialized_end=2193
-  _globals['_BREAKDOWN']._serialized_start=2195
-  _globals['_BREAKDOWN']._serialized_end=2258
-  _globals['_AGGREGATOR']._serialized_start=2261
-  _globals['_AGGREGATOR']._serialized_end=3256
+  _globals['_REPORT']._serialized_start=296
+  _globals['_REPORT']._serialized_end=1095
+  _globals['_WATCHRUNREQUEST']._serialized_start=1097
+  _globals['_WATCHRUNREQUEST']._serialized_end=1153
+  _globals['_WATCHRUNRESPONSE']._serialized_start=1155
+  _globals['_WATCHRUNRESPONSE']._serialized_end=1271
+  _globals['_PROGRESS']._serialized_start=1274
+  _globals['_PROGRESS']._serialized_end=1471
+  _globals['_GETREPORTREQUEST']._serialized_start=1473
+  _globals['_GETREPORTREQUEST']._serialized_end=1530
+  _globals['_LISTCASERESULTSREQUEST']._serialized_start=1533
+  _globals['_LISTCASERESULTSREQUEST']._serialized_end=1678
+  _globals['_LISTCASERESULTSRESPONSE']._serialized_start=1680
+  _globals['_LISTCASERESULTSRESPONSE']._serialized_end=1771
+  _globals['_LISTATTEMPTRESULTSREQUEST']._serialized_start=1774
+  _globals['_LISTATTEMPTRESULTSREQUEST']._serialized_end=1988
+  _globals['_LISTATTEMPTRESULTSRESPONSE']._serialized_start=1990
+  _globals['_LISTATTEMPTRESULTSRESPONSE']._serialized_end=2090
+  _globals['_REBUILDREQUEST']._serialized_start=2092
+  _globals['_REBUILDREQUEST']._serialized_end=2144
+  _globals['_GETBREAKDOWNREQUEST']._serialized_start=2146
+  _globals['_GETBREAKDOWNREQUEST']._serialized_end=2221
+  _globals['_BREAKDOWN']._serialized_start=2223
+  _globals['_BREAKDOWN']._serialized_end=2286
+  _globals['_AGGREGATOR']._serialized_start=2289
+  _globals['_AGGREGATOR']._serialized_end=3359
 # @@protoc_insertion_point(module_scope)

@@ -7,6 +7,7 @@ from evalfacts.v1 import aggregator_pb2 as evalfacts_dot_v1_dot_aggregator__pb2
 from evalfacts.v1 import audit_pb2 as evalfacts_dot_v1_dot_audit__pb2
 from evalfacts.v1 import changes_pb2 as evalfacts_dot_v1_dot_changes__pb2
 from evalfacts.v1 import clusters_pb2 as evalfacts_dot_v1_dot_clusters__pb2
+from evalfacts.v1 import compare_pb2 as evalfacts_dot_v1_dot_compare__pb2
 from evalfacts.v1 import review_pb2 as evalfacts_dot_v1_dot_review__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
@@ -83,6 +84,11 @@ class AggregatorStub:
                 '/evalfacts.v1.Aggregator/GetChanges',
                 request_serializer=evalfacts_dot_v1_dot_changes__pb2.GetChangesRequest.SerializeToString,
                 response_deserializer=evalfacts_dot_v1_dot_changes__pb2.Changes.FromString,
+                _registered_method=True)
+        self.CompareRuns = channel.unary_unary(
+                '/evalfacts.v1.Aggregator/CompareRuns',
+                request_serializer=evalfacts_dot_v1_dot_compare__pb2.CompareRunsRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_compare__pb2.Comparison.FromString,
                 _registered_method=True)
         self.Rebuild = channel.unary_unary(
                 '/evalfacts.v1.Aggregator/Rebuild',
@@ -168,6 +174,13 @@ class AggregatorServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CompareRuns(self, request, context):
+        """Compares a run with a baseline, and diagnoses the cases that changed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Rebuild(self, request, context):
         """Drops a run's projections and computes them again from the facts.
         """
@@ -236,6 +249,11 @@ def add_AggregatorServicer_to_server(servicer, server):
                     servicer.GetChanges,
                     request_deserializer=evalfacts_dot_v1_dot_changes__pb2.GetChangesRequest.FromString,
                     response_serializer=evalfacts_dot_v1_dot_changes__pb2.Changes.SerializeToString,
+            ),
+            'CompareRuns': grpc.unary_unary_rpc_method_handler(
+                    servicer.CompareRuns,
+                    request_deserializer=evalfacts_dot_v1_dot_compare__pb2.CompareRunsRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_compare__pb2.Comparison.SerializeToString,
             ),
             'Rebuild': grpc.unary_unary_rpc_method_handler(
                     servicer.Rebuild,
@@ -497,6 +515,33 @@ class Aggregator:
             '/evalfacts.v1.Aggregator/GetChanges',
             evalfacts_dot_v1_dot_changes__pb2.GetChangesRequest.SerializeToString,
             evalfacts_dot_v1_dot_changes__pb2.Changes.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CompareRuns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Aggregator/CompareRuns',
+            evalfacts_dot_v1_dot_compare__pb2.CompareRunsRequest.SerializeToString,
+            evalfacts_dot_v1_dot_compare__pb2.Comparison.FromString,
             options,
             channel_credentials,
             insecure,

@@ -8,6 +8,7 @@ from evalfacts.v1 import aggregator_pb2 as _aggregator_pb2
 from evalfacts.v1 import audit_pb2 as _audit_pb2
 from evalfacts.v1 import changes_pb2 as _changes_pb2
 from evalfacts.v1 import clusters_pb2 as _clusters_pb2
+from evalfacts.v1 import compare_pb2 as _compare_pb2
 from evalfacts.v1 import review_pb2 as _review_pb2
 from grpc import aio as _aio
 import abc as _abc_1
@@ -38,6 +39,8 @@ class AggregatorStub:
     """Compares the model's judgments with people's, rule by rule."""
     GetChanges: _aio.UnaryUnaryMultiCallable[_changes_pb2.GetChangesRequest, _changes_pb2.Changes]
     """Tells what a rejudge changed: in the rubric, and in the verdicts."""
+    CompareRuns: _aio.UnaryUnaryMultiCallable[_compare_pb2.CompareRunsRequest, _compare_pb2.Comparison]
+    """Compares a run with a baseline, and diagnoses the cases that changed."""
     Rebuild: _aio.UnaryUnaryMultiCallable[_aggregator_pb2.RebuildRequest, _aggregator_pb2.Report]
     """Drops a run's projections and computes them again from the facts."""
     ExportRun: _aio.UnaryStreamMultiCallable[_audit_pb2.ExportRunRequest, _audit_pb2.ExportRunResponse]
@@ -119,6 +122,14 @@ class AggregatorServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_changes_pb2.GetChangesRequest, _abc.Awaitable[_changes_pb2.Changes]],
     ) -> _abc.Awaitable[_changes_pb2.Changes]:
         """Tells what a rejudge changed: in the rubric, and in the verdicts."""
+
+    @_abc_1.abstractmethod
+    def CompareRuns(
+        self,
+        request: _compare_pb2.CompareRunsRequest,
+        context: _aio.ServicerContext[_compare_pb2.CompareRunsRequest, _abc.Awaitable[_compare_pb2.Comparison]],
+    ) -> _abc.Awaitable[_compare_pb2.Comparison]:
+        """Compares a run with a baseline, and diagnoses the cases that changed."""
 
     @_abc_1.abstractmethod
     def Rebuild(

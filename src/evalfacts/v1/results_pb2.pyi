@@ -228,6 +228,46 @@ Global___Finding: _TypeAlias = Finding  # noqa: Y015
 class CaseResult(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class UnmetRedLinesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class PendingRedLinesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     INDEX_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
@@ -239,6 +279,11 @@ class CaseResult(_message.Message):
     PENDING_FIELD_NUMBER: _builtins.int
     RED_LINE_HITS_FIELD_NUMBER: _builtins.int
     RED_LINE_UNDECIDED_FIELD_NUMBER: _builtins.int
+    UNMET_RED_LINES_FIELD_NUMBER: _builtins.int
+    PENDING_RED_LINES_FIELD_NUMBER: _builtins.int
+    LOST_CALLS_FIELD_NUMBER: _builtins.int
+    RECORDED_FIELD_NUMBER: _builtins.int
+    CONTENT_HASH_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The case."""
     index: _builtins.int
@@ -261,6 +306,20 @@ class CaseResult(_message.Message):
     """Attempts with an unmet red line, late and canceled ones included."""
     red_line_undecided: _builtins.int
     """Attempts with a pending red line, those not yet judged included."""
+    lost_calls: _builtins.int
+    """Calls whose outcome was infrastructure or unknown."""
+    recorded: _builtins.bool
+    """Whether recorded rows define it."""
+    content_hash: _builtins.str
+    """Differs where its input, fields, intent or own criteria do. A recorded case's input is left out."""
+    @_builtins.property
+    def unmet_red_lines(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """For each red line that is hit, the attempts that hit it."""
+
+    @_builtins.property
+    def pending_red_lines(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """For each red line that is pending in a judged attempt, the number of those."""
+
     def __init__(
         self,
         *,
@@ -275,10 +334,15 @@ class CaseResult(_message.Message):
         pending: _builtins.int = ...,
         red_line_hits: _builtins.int = ...,
         red_line_undecided: _builtins.int = ...,
+        unmet_red_lines: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        pending_red_lines: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        lost_calls: _builtins.int = ...,
+        recorded: _builtins.bool = ...,
+        content_hash: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "id", b"id", "index", b"index", "k", b"k", "n", b"n", "passed", b"passed", "pending", b"pending", "red_line_hits", b"red_line_hits", "red_line_undecided", b"red_line_undecided", "result", b"result", "valid", b"valid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_hash", b"content_hash", "failed", b"failed", "id", b"id", "index", b"index", "k", b"k", "lost_calls", b"lost_calls", "n", b"n", "passed", b"passed", "pending", b"pending", "pending_red_lines", b"pending_red_lines", "recorded", b"recorded", "red_line_hits", b"red_line_hits", "red_line_undecided", b"red_line_undecided", "result", b"result", "unmet_red_lines", b"unmet_red_lines", "valid", b"valid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,121 @@
+"""A side of a comparison from the services, and CompareRuns."""
+
+import asyncio
+import importlib
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+from sqlalchemy import func, select
+from sqlalchemy.dialects.postgresql import aggregate_order_by
+
+from evalfacts import limits
+from evalfacts.client.api import Api, get_all, pages
+from evalfacts.errors import Refused
+from evalfacts.runtime.caller import Caller
+from evalfacts.runtime.service import Runtime
+from evalfacts.v1 import aggregator_pb2 as pb
+from evalfacts.v1.compare_pb2 import CompareRunsRequest, Comparison
+from evalfacts.v1.executor_pb2 import BatchGetAttemptsRequest
+from evalfacts.v1.planner_pb2 import GetPlanRequest
+from evalfacts.v1.results_pb2 import AttemptResult, CaseResult
+from evalfacts_aggregator import listings
+from evalfacts_aggregator.comparison.side import Answer, Evidence, Side, answer_of
+from evalfacts_aggregator.histories import batches, histories
+from evalfacts_aggregator.reports import Reports
+from evalfacts_aggregator.tables import case_results
+
+ListResults = Callable[[pb.ListAttemptResultsRequest], Awaitable[pb.ListAttemptResultsResponse]]
+
+
+async def compare_runs(
+    runtime: Runtime, reports: Reports, caller: Caller, request: CompareRunsRequest
+) -> Comparison:
+    async def side(run_id: str, evaluation_id: str) -> Side:
+        api = runtime.api(caller.project)
+        report = await _whole(partial(reports.get, caller, run_id, evaluation_id, whole=True))
+        name = report.evaluation.id
+        plan = await runtime.plans.plan(api, report.evaluation.plan_id)
+        evidence = partial(_evidence, api, report, partial(listings.list_attempts, runtime.db, name))
+        return Side(report, plan.content, await _stored_cases(runtime, name), evidence)
+
+    # SciPy is slow to import, so only a comparison pays for it, and while it waits for the database.
+    baseline, run, comparing = await asyncio.gather(
+        side(request.baseline_run_id, request.baseline_evaluation_id),
+        side(request.run_id, request.evaluation_id),
+        asyncio.to_thread(importlib.import_module, "evalfacts_aggregator.comparison.compare"),
+    )
+    comparison: Comparison = await comparing.compare(baseline, run, request)
+    return comparison
+
+
+async def side_by_api(api: Api, run_id: str, evaluation_id: str) -> Side:
+    """For a client that has the other side in a bundle."""
+    request = pb.GetReportRequest(run_id=run_id, evaluation_id=evaluation_id)
+    report = await _whole(partial(api.aggregator.GetReport, request))
+    plan = await api.planner.GetPlan(GetPlanRequest(plan_id=report.evaluation.plan_id))
+    listing = pb.ListCaseResultsRequest(run_id=report.run.id, evaluation_id=report.evaluation.id)
+    cases = [case async for page in pages(api.aggregator.ListCaseResults, listing) for case in page.cases]
+    return Side(
+        report, plan.content, cases, partial(_evidence, api, report, api.aggregator.ListAttemptResults)
+    )
+
+
+async def _whole(get: Callable[[], Awaitable[pb.Report]]) -> pb.Report:
+    """Waits for a projection that is behind, for as long as it gets anywhere."""
+    behind = None
+    while not (report := await get()).caught_up:
+        if behind == (behind := report):
+            message = f"The results of run {report.run.id} are behind its facts. Try again later."
+            raise Refused(message, reason="REPORT_BEHIND", code="UNAVAILABLE")
+    return report
+
+
+async def _stored_cases(runtime: Runtime, evaluation_id: str) -> Sequence[CaseResult]:
+    """As one row and one message, which takes a fraction of the time and memory of one for each case."""
+    c = case_results.c
+    query = select(func.array_agg(aggregate_order_by(c.body, c.case_index))).where(
+        c.evaluation_id == evaluation_id
+    )
+    ((bodies,),) = await runtime.db.rows(query)
+    cases = pb.ListCaseResultsResponse().cases
+    for body in bodies or ():
+        cases.add().MergeFromString(body)
+    return cases
+
+
+async def _evidence(
+    api: Api, report: pb.Report, list_results: ListResults, indexes: Sequence[int]
+) -> dict[int, list[Evidence]]:
+    async def answers(ids: Sequence[str]) -> list[Answer]:
+        found = await api.executor.BatchGetAttempts(BatchGetAttemptsRequest(attempt_ids=ids))
+        return list(map(answer_of, found.attempts))
+
+    results, evidence = await _first_results(report, list_results, indexes), defaultdict(list)
+    for ids in batches(list(results)):
+        said, judged = await asyncio.gather(get_all(ids, answers), histories(api, report.evaluation.id, ids))
+        for attempt_id, answer in zip(ids, said, strict=True):
+            result = results[attempt_id]
+            evidence[result.case_index].append(Evidence(result, answer, judged[attempt_id][-1].judgments))
+    return evidence
+
+
+async def _first_results(
+    report: pb.Report, list_results: ListResults, indexes: Sequence[int]
+) -> dict[str, AttemptResult]:
+    """Asks afresh once a case has given enough, so that a case with a huge N is not read to its end."""
+    results: dict[str, AttemptResult] = {}
+    remaining = sorted(indexes)
+    while remaining:
+        request = pb.ListAttemptResultsRequest(
+            run_id=report.run.id, evaluation_id=report.evaluation.id, case_indexes=remaining
+        )
+        remaining = []
+        async for page in pages(list_results, request):
+            results |= {
+                each.attempt_id: each for each in page.attempts if each.slot < limits.DIAGNOSED_ATTEMPTS
+            }
+            if page.next_page_token and (last := page.attempts[-1]).slot >= limits.DIAGNOSED_ATTEMPTS:
+                remaining = [index for index in request.case_indexes if index > last.case_index]
+                break
+    return results
