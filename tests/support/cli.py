@@ -35,10 +35,10 @@ class Cli:
     async def __call__(self, *arguments, **options):
         return await self.finish(await self.start(*arguments, **options))
 
-    async def start(self, *arguments, cwd=None, env=None):
+    async def start(self, *arguments, cwd=None, env=None, program=COMMAND):
         """An asyncio process with piped output, which leads a process group of its own."""
         process = await asyncio.create_subprocess_exec(
-            COMMAND,
+            program,
             *map(str, arguments),
             cwd=cwd or self.cwd,
             env={

@@ -7,6 +7,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from evalfacts import limits
 from evalfacts.errors import invalid
+from evalfacts.rules.case_ids import normalise_case
 from evalfacts.runtime.caller import Caller
 from evalfacts.runtime.database import Database
 from evalfacts.runtime.requests import once
@@ -15,7 +16,7 @@ from evalfacts_planner.applying import apply_suite
 from evalfacts_planner.case_checks import case_faults
 from evalfacts_planner.draft_store import save_drafts
 from evalfacts_planner.faults import Faults, name_faults, note_faults, quoted, size_faults
-from evalfacts_planner.identity import Candidate, candidate, normalise_case
+from evalfacts_planner.identity import Candidate, candidate
 from evalfacts_planner.revision_store import Credit, Shelf
 from evalfacts_planner.spool import paced
 from evalfacts_planner.suite_checks import rubric_faults

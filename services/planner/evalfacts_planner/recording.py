@@ -7,11 +7,11 @@ from typing import Any
 
 from evalfacts import limits
 from evalfacts.errors import Fault, invalid
+from evalfacts.rules.case_ids import input_id, numbered, unnumbered
 from evalfacts.rules.template import case_values
 from evalfacts.v1.suite_pb2 import Case, RecordedRow, Suite
 from evalfacts_planner.case_checks import CaseChecks
 from evalfacts_planner.faults import Faults, name_faults, quoted, size_faults
-from evalfacts_planner.identity import input_id, numbered, unnumbered
 from evalfacts_planner.recorded import case_of, row_input
 from evalfacts_planner.spool import Spool, paced
 

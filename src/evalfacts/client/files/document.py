@@ -25,6 +25,8 @@ class Document:
     lines: dict[Keys, int] = field(default_factory=dict)
     # Values that did not come from the file, and where they came from.
     overridden: dict[Keys, str] = field(default_factory=dict)
+    # It was built in Python, so its values have key paths and no lines.
+    in_code: bool = False
 
     def source(self, keys: Keys) -> str:
         """`file:line` of a value, or of the nearest one around it. Keys may be in any spelling."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from evalfacts.client.files.csv_file import csv_rows
-from evalfacts.client.files.document import Document, Keys
+from evalfacts.client.files.document import Document, Keys, dotted
 from evalfacts.client.files.json_file import json_lines_rows, json_rows, read_json, wrapper_key
 from evalfacts.client.files.names import shown
 from evalfacts.client.files.yaml_file import read_yaml
@@ -29,6 +29,8 @@ class Table:
         self.cells_are_text = cells_are_text
         self._rows = rows
         self._rejected = 0
+        # The key path of rows that were built in code, whose indexes stand for lines.
+        self._list = ""
         self._lines_by_cause: dict[str, list[int]] = {}
 
     @classmethod
@@ -58,6 +60,10 @@ class Table:
         for key in keys:
             value = value[key]
         rows = value if isinstance(value, list) else [] if value is None else [value]
+        if document.in_code:
+            table = cls(document.name, enumerate(rows))
+            table._list = dotted(keys)
+            return table
         line = document.lines.get(keys, 1)
         return cls(document.name, ((document.lines.get((*keys, i), line), row) for i, row in enumerate(rows)))
 
@@ -96,10 +102,9 @@ class Table:
         for cause, (first, *others) in self._lines_by_cause.items():
             also = ", ".join(map(str, others[:_SHOWN]))
             more = f" and {len(others) - _SHOWN:,} more" if len(others) > _SHOWN else ""
-            lines = "line" if len(others) == 1 else "lines"
-            faults.append(
-                Fault(f"{self.name}:{first}", f"{cause} (also {lines} {also}{more})" if also else cause)
-            )
+            lines = ("item" if self._list else "line") + "s" * (len(others) != 1)
+            place = f"{self.name}: {self._list}[{first}]" if self._list else f"{self.name}:{first}"
+            faults.append(Fault(place, f"{cause} (also {lines} {also}{more})" if also else cause))
         rows = "row" if self._rejected == 1 else "rows"
         message = f"{self._rejected:,} {rows} of {self.name} cannot be used."
         raise Refused(message, reason="UNUSABLE_ROWS", faults=faults)

@@ -57,7 +57,11 @@ class SuiteFile:
     @classmethod
     def read(cls, path: Path, sets: Sequence[str] = ()) -> Self:
         """`sets` are changes to the file's values, each as `dotted.key=value`."""
-        document = read_document(path)
+        return cls.of(read_document(path), path, sets)
+
+    @classmethod
+    def of(cls, document: Document, path: Path, sets: Sequence[str]) -> Self:
+        """`path` is where the document is taken to be, which gives its folder and its default name."""
         if not isinstance(document.value, dict):
             raise invalid(str(path), "expected a suite: a mapping with name, agent, criteria and cases")
         for assignment in sets:

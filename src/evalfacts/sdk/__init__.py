@@ -1,0 +1,1 @@
+"""The Python client, whose names are imported from `evalfacts` itself, and the pytest plugin's work."""

@@ -1,0 +1,53 @@
+"""Why a case did not pass, in the words of a failed test."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from evalfacts.client.words import count
+from evalfacts.sdk.background import printable
+from evalfacts.sdk.results import AttemptRow, CaseRow, Finding, Report
+
+_TEXT_CHARS = 500
+
+
+def failure_messages(report: Report) -> dict[str, str]:
+    """By case. Only a pass has no message."""
+    attempts = defaultdict(list)
+    if any(case["result"] != "pass" for case in report.cases):
+        for attempt in report.attempts:
+            attempts[attempt["case_id"]].append(attempt)
+    return {
+        case["id"]: "" if case["result"] == "pass" else "\n".join(_lines(report, case, attempts[case["id"]]))
+        for case in report.cases
+    }
+
+
+def _lines(report: Report, case: CaseRow, attempts: Sequence[AttemptRow]) -> Iterator[str]:
+    hits = f", {count(case['red_line_hits'], 'red-line hit')}" * bool(case["red_line_hits"])
+    yield f"{case['result']}: {case['passed']} of {case['n']} passed, {case['k']} needed{hits}"
+    advisory = {criterion["id"] for criterion in report.criteria if criterion["advisory"]}
+    findings: dict[tuple[str, str], list[Finding]] = defaultdict(list)
+    for finding in (finding for attempt in attempts for finding in attempt["reference_basis"]):
+        if (
+            finding["status"] in ("PARTIAL", "VIOLATED", "PENDING")
+            and finding["requirement_id"] not in advisory
+        ):
+            findings[finding["requirement_id"], finding["status"]].append(finding)
+    for (rule, status), found in findings.items():
+        yield _cut(f"  {rule}: {status} in {count(len(found), 'attempt')}. {found[0]['note']}")
+    if case["valid"] < case["n"]:
+        why = report.cause_detail or report.cause
+        yield _cut(f"Only {case['valid']} of {case['n']} attempts count. {why}".strip())
+    if others := [attempt for attempt in attempts if attempt["result"] != "pass"]:
+        example = max(
+            others, key=lambda attempt: (bool(attempt["red_flag_types"]), attempt["result"] == "fail")
+        )
+        yield f"Example: evalfacts show {example['id']}"
+        yield _cut(f"  answer: {example['answer']!r}")
+        if error := example["error"] or example["error_code"]:
+            yield _cut(f"  error: {error}")
+    yield f"Run: evalfacts {'resume' if report.state == 'paused' else 'report'} {report.run_id}"
+
+
+def _cut(text: str) -> str:
+    return printable(text[:_TEXT_CHARS]) + "…" * (len(text) > _TEXT_CHARS)
