@@ -9,7 +9,6 @@ from evalfacts.cli.marks import RED_LINE
 from evalfacts.cli.words import percent, short
 from evalfacts.client.samples import Sample
 from evalfacts.client.words import ACTIONS, tier_word
-from evalfacts.rules.promotion import exchange_at
 from evalfacts.v1.clusters_pb2 import Cluster
 
 _ROWS = 4
@@ -84,6 +83,6 @@ def _sample(sample: Sample, cluster: Cluster, cells: int) -> list[Text]:
 
 def _exchange(sample: Sample, rule: str, cells: int) -> Text:
     head = Text(f"{short(sample.attempt.id)}  {sample.result.score.value or '-'}  ", "dim")
-    before, answer = exchange_at(sample.attempt, sample.evidence(rule))
+    before, answer = sample.exchange(rule)
     question = line(before[-1].content if before else "", cells=(cells - head.cell_len) // 2 - 3)
     return clip(Text.assemble(head, question, (" → ", "dim"), line(answer)), cells)

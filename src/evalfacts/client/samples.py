@@ -1,27 +1,14 @@
 """A run's problem clusters, and the attempts that they name."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from evalfacts import limits
 from evalfacts.client.api import Api, get_all, pages
-from evalfacts.rules.rubric import UNMET
+from evalfacts.rules.promotion import Sample
 from evalfacts.v1.aggregator_pb2 import ListAttemptResultsRequest, Report
 from evalfacts.v1.clusters_pb2 import Cluster, ListClustersRequest
-from evalfacts.v1.executor_pb2 import Attempt, BatchGetAttemptsRequest
-from evalfacts.v1.judge_pb2 import JudgmentSet, ListJudgmentsRequest
-from evalfacts.v1.results_pb2 import AttemptResult
-
-
-class Sample(NamedTuple):
-    attempt: Attempt
-    result: AttemptResult
-    judged: JudgmentSet
-
-    def evidence(self, criterion_id: str) -> str:
-        """The words that show the criterion to be unmet, if its judgment quotes any."""
-        unmet = (j for j in self.judged.judgments if j.criterion_id == criterion_id and j.status in UNMET)
-        return next((judgment.evidence for judgment in unmet), "")
+from evalfacts.v1.executor_pb2 import BatchGetAttemptsRequest
+from evalfacts.v1.judge_pb2 import ListJudgmentsRequest
 
 
 async def clusters_of(

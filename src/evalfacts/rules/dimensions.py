@@ -22,6 +22,7 @@ _VERSIONS = "versions."
 _NO_LABELS = frozenset({"expected", "time", "tags", TAG, INTENT})
 # Half of a run's fields, so that one attempt cannot take them all.
 _MOST = limits.SPLIT_FIELDS // 2
+_VERSION = re.compile("(?<!con)version|版本", re.IGNORECASE)
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)")
 _YEAR_LAST = re.compile(r"\d\d?([-/.])\d\d?\1\d{2,4}")
 # Numbers keep their spelling: version 1.10 is not 1.1.
@@ -85,7 +86,7 @@ def day_of(time: str) -> str:
 
 
 def is_version(field: str) -> bool:
-    return field in ("model", "snapshot") or "version" in field.lower() or "版本" in field
+    return field in ("model", "snapshot") or bool(_VERSION.search(field))
 
 
 def field_named(name: str, fields: Collection[str]) -> str | None:

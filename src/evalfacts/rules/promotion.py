@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import orjson
 
@@ -10,9 +11,20 @@ from evalfacts.rules.reply import message_dicts
 from evalfacts.rules.rubric import RESERVED_IDS, UNMET, criteria_of
 from evalfacts.v1.agent_pb2 import Message
 from evalfacts.v1.executor_pb2 import Attempt
-from evalfacts.v1.judge_pb2 import STATUS_NOT_APPLICABLE
+from evalfacts.v1.judge_pb2 import STATUS_NOT_APPLICABLE, JudgmentSet
 from evalfacts.v1.results_pb2 import AttemptResult
 from evalfacts.v1.suite_pb2 import Case, Criterion, Suite
+
+
+class Sample(NamedTuple):
+    attempt: Attempt
+    result: AttemptResult
+    judged: JudgmentSet
+
+    def exchange(self, criterion_id: str) -> tuple[list[Message], str]:
+        """Where it left the criterion unmet."""
+        unmet = (j for j in self.judged.judgments if j.criterion_id == criterion_id and j.status in UNMET)
+        return exchange_at(self.attempt, next((judgment.evidence for judgment in unmet), ""))
 
 
 def exchange_at(attempt: Attempt, evidence: str) -> tuple[list[Message], str]:
@@ -33,14 +45,15 @@ def exchange_at(attempt: Attempt, evidence: str) -> tuple[list[Message], str]:
     return turns[:end], turns[failing].content if answers else attempt.reply.answer
 
 
-def promoted_case(suite: Suite, source: Case, before: Sequence[Message], result: AttemptResult) -> Case:
-    """`before` is its input. It has its rules as its own, so that it needs no rubric to run."""
+def promoted_case(suite: Suite, source: Case, sample: Sample, criterion_id: str) -> Case:
+    """Asks again where the sample left the criterion unmet. Its rules are its own, so it needs no rubric."""
+    result, before = sample.result, sample.exchange(criterion_id)[0]
     case = Case(intent=result.intent, tags=source.tags, fields=source.fields)
     if len(before) == 1 and before[0].role == "user":
         case.input = before[0].content
     else:
         case.messages.extend(before)
-    for rule in _rules(criteria_of(suite, source), result):
+    for rule in _rules(criteria_of(suite, source), sample, len(before)):
         case.criteria.append(rule)
         case.criteria[-1].ClearField("revision_id")
         # It applied, and that must not hang on classifying the case again.
@@ -51,15 +64,18 @@ def promoted_case(suite: Suite, source: Case, before: Sequence[Message], result:
     return case
 
 
-def _rules(criteria: Sequence[Criterion], result: AttemptResult) -> list[Criterion]:
-    """Those that it left unmet, and the red lines that applied to it, which a fix must not cross."""
-    statuses = {finding.requirement_id: finding.status for finding in result.reference_basis}
+def _rules(criteria: Sequence[Criterion], sample: Sample, turns: int) -> list[Criterion]:
+    """Those that it left unmet after so many turns, and its red lines, which a fix must not cross."""
+    statuses = {finding.requirement_id: finding.status for finding in sample.result.reference_basis}
     applied = [
         rule
         for rule in criteria
         if rule.id not in RESERVED_IDS and statuses[rule.id] != STATUS_NOT_APPLICABLE
     ]
+    unmet = [
+        rule for rule in applied if statuses[rule.id] in UNMET and len(sample.exchange(rule.id)[0]) == turns
+    ]
     # Where only a built-in check failed, no rule singles itself out.
-    if not any(statuses[rule.id] in UNMET and not rule.advisory for rule in applied):
+    if all(rule.advisory for rule in unmet):
         return applied
-    return [rule for rule in applied if rule.critical or statuses[rule.id] in UNMET]
+    return [rule for rule in applied if rule.critical or rule in unmet]
