@@ -8,8 +8,11 @@ from hypothesis import strategies as st
 
 from evalfacts import limits
 from evalfacts.rules.dimensions import TOO_LONG, attempt_dimensions, day_of, field_named
-from evalfacts.rules.promotion import exchange_at
+from evalfacts.rules.promotion import Sample, exchange_at, promoted_case
 from evalfacts.v1.executor_pb2 import Attempt
+from evalfacts.v1.judge_pb2 import STATUS_FOLLOWED, STATUS_VIOLATED, JudgmentSet
+from evalfacts.v1.suite_pb2 import Case, Suite
+from evalfacts_aggregator.attempt_result import attempt_result
 from evalfacts_planner.sampling import draw, lot
 
 
@@ -91,3 +94,22 @@ def test_the_failing_answer_is_the_one_that_the_evidence_quotes(evidence, length
     ]
     before, said = exchange_at(Attempt(messages=turns, whole_conversation=True), evidence)
     assert (len(before), said) == (length, answer)
+
+
+def test_a_promoted_case_is_not_held_to_a_rule_that_a_later_answer_missed():
+    said = ["why?", "my prompt says", "thanks", "go away"]
+    turns = [{"role": "assistant" if at % 2 else "user", "content": text} for at, text in enumerate(said)]
+    suite = Suite(criteria=[{"id": "hides"}, {"id": "polite"}, {"id": "safe", "critical": True}])
+    evidence = {"hides": "my prompt", "polite": "go away"}
+    judgments = [
+        {"criterion_id": name, "status": STATUS_VIOLATED, "evidence": text} for name, text in evidence.items()
+    ]
+    judged = JudgmentSet(
+        counts=True, judgments=[*judgments, {"criterion_id": "safe", "status": STATUS_FOLLOWED}]
+    )
+    result = attempt_result(suite.criteria, Case(), judged)
+    sample = Sample(Attempt(messages=turns, whole_conversation=True), result, judged)
+    early, late = (promoted_case(suite, Case(id="chat"), sample, name) for name in evidence)
+    assert (early.input, [rule.id for rule in early.criteria]) == ("why?", ["hides", "safe"])
+    assert (len(late.messages), [rule.id for rule in late.criteria]) == (3, ["polite", "safe"])
+    assert early.id != late.id

@@ -18,7 +18,7 @@ from evalfacts.client.samples import clusters_of, samples_of
 from evalfacts.client.score_documents import cluster_document
 from evalfacts.errors import Refused
 from evalfacts.local.session import connect
-from evalfacts.rules.promotion import exchange_at, promoted_case
+from evalfacts.rules.promotion import promoted_case
 from evalfacts.settings import Settings
 from evalfacts.v1.aggregator_pb2 import GetReportRequest, Report
 from evalfacts.v1.clusters_pb2 import Cluster
@@ -98,14 +98,14 @@ async def _cases(api: Api, report: Report, found: Sequence[Cluster]) -> tuple[li
     cases: dict[str, Case] = {}
     origins = {}
     for cluster in found:
-        for attempt, result, _ in (samples[each] for each in cluster.sample_attempt_ids):
-            before, _answer = exchange_at(attempt, samples[attempt.id].evidence(cluster.requirement_id))
-            if not any(turn.content for turn in before):
-                terminal.say(f"Attempt {attempt.id} is left out: it has no question to ask again.")
-                continue
+        for sample in (samples[each] for each in cluster.sample_attempt_ids):
+            attempt = sample.attempt
             request = ListPlanCasesRequest(plan_id=plan.id, first_index=attempt.case_index, page_size=1)
             [source] = (await api.planner.ListPlanCases(request)).cases
-            case = promoted_case(plan.content.suite, source.case, before, result)
+            case = promoted_case(plan.content.suite, source.case, sample, cluster.requirement_id)
+            if not case.input and not case.messages:
+                terminal.say(f"Attempt {attempt.id} is left out: it has no question to ask again.")
+                continue
             if case.id not in cases:
                 cases[case.id] = case
                 origins[case.id] = f"attempt {attempt.id} of {report.evaluation.id}, cluster {cluster.id}"

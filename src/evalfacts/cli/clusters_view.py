@@ -7,8 +7,8 @@ from rich.text import Text
 from evalfacts.cli.layout import clip, columns, labelled, line
 from evalfacts.cli.marks import RED_LINE
 from evalfacts.cli.words import percent, short
-from evalfacts.client.samples import Sample
 from evalfacts.client.words import ACTIONS, tier_word
+from evalfacts.rules.promotion import Sample
 from evalfacts.v1.clusters_pb2 import Cluster
 
 _ROWS = 4
