@@ -84,6 +84,10 @@ async def read_over_the_api(settings: Settings, conversations: int, flawed: int)
     return seconds
 
 
+def show(name: str, figure: str, target: str = "") -> None:
+    print(f"{name:48} {figure:>9}  {target}".rstrip(), flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.logs", description=__doc__)
     parser.add_argument("--conversations", type=int, default=100_000)
@@ -109,23 +113,20 @@ def main() -> None:
         finished, cost = measure([COMMAND, "run", "suite.json"], lambda: stop(settings), **options)
         if finished.returncode != bool(flawed):
             sys.exit(f"evalfacts exited with {finished.returncode}:\n{finished.stderr[-2000:]}")
-        rows = [
-            ("conversations a second", f"{conversations / cost.seconds:,.0f}", "500 or more"),
-            ("CPU ms for each", f"{1000 * cost.cpu_seconds / conversations:.2f}", ""),
-            ("peak MB, servers included", f"{cost.peak_bytes / 1e6:,.0f}", "under 1,000"),
-        ]
+        show("", "measured", "target")
+        show("conversations a second", f"{conversations / cost.seconds:,.0f}", "500 or more")
+        show("CPU ms for each", f"{1000 * cost.cpu_seconds / conversations:.2f}")
+        show("peak MB, servers included", f"{cost.peak_bytes / 1e6:,.0f}", "under 1,000")
         try:
             seconds = asyncio.run(read_over_the_api(settings, conversations, flawed))
-            rows.append(("seconds for report, --by and clusters over gRPC", f"{seconds:.2f}", "under 1"))
-            for command in ("report", "clusters"):
+            show("seconds for report, --by and clusters over gRPC", f"{seconds:.2f}", "under 1")
+            for command in ("report", "clusters", "report --format json"):
                 start = time.perf_counter()
-                subprocess.run([COMMAND, command], capture_output=True, **options)
-                rows.append((f"seconds for `evalfacts {command}`", f"{time.perf_counter() - start:.2f}", ""))
+                if subprocess.run([COMMAND, *command.split()], capture_output=True, **options).returncode > 1:
+                    sys.exit(f"evalfacts {command} failed")
+                show(f"seconds for `evalfacts {command}`", f"{time.perf_counter() - start:.2f}")
         finally:
             stop(settings)
-    print(f"{'':48} {'measured':>9}  target")
-    for name, figure, target in rows:
-        print(f"{name:48} {figure:>9}  {target}".rstrip())
 
 
 if __name__ == "__main__":
