@@ -24,6 +24,9 @@ class _Pipe(io.RawIOBase):
         self.waiting += data
         return len(data)
 
+    def close(self) -> None:
+        """Stays open, since an abandoned ZipFile writes its end when it is collected."""
+
     def take(self) -> bytes:
         data, self.waiting = bytes(self.waiting), bytearray()
         return data
