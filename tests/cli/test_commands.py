@@ -6,6 +6,9 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
+from tests.support.cli import COMMAND
 from tests.support.mock_server import chat, hang, verdict
 
 JSON = ("--format", "json")
@@ -199,3 +202,42 @@ async def test_a_bad_name_is_refused_as_what_it_was_given_for(cli, serve, tmp_pa
     assert (evaluation.returncode, run.returncode) == (2, 2)
     assert evaluation.stderr.startswith("error: There is no evaluation 'zz")
     assert run.stderr == "error: 'a\\udcff' is not UTF-8 text.\n"
+
+
+@pytest.mark.parametrize(("hard", "together"), [(4096, 300), (256, 64)])
+async def test_a_low_limit_on_open_files_costs_no_attempt(cli, serve, tmp_path, hard, together):
+    full = asyncio.Event()
+
+    async def script(call):
+        if agent.open == together:
+            full.set()
+        await full.wait()
+        return {"answer": "30"}
+
+    agent = await serve(script)
+    suite = write_suite(tmp_path, agent, n=300, policy={"concurrency": 1000})
+    limited = f'ulimit -Sn 256 && ulimit -Hn {hard} && exec "$@"'
+    done = await cli("-c", limited, "sh", COMMAND, "run", suite, *JSON, program="sh")
+    assert (done.returncode, done.json()["attempts"]["infrastructure"], agent.most_open) == (0, 0, together)
+
+
+async def test_an_interrupted_command_says_that_it_waits_for_the_judge(cli, serve, tmp_path):
+    called, release = asyncio.Event(), asyncio.Event()
+
+    async def script(call):
+        called.set()
+        await release.wait()
+        return verdict(call)
+
+    agent, judge = await serve(lambda call: {"answer": "30"}), await serve(script)
+    judged = {
+        "judge": {"base_url": judge.url, "model": "m"},
+        "criteria": [{"id": "kind", "text": "Is kind."}],
+    }
+    process = await cli.start("run", write_suite(tmp_path, agent, n=1, **judged))
+    await called.wait()
+    process.terminate()
+    await read_until(process.stderr, "Waiting for the judge's open calls")
+    release.set()
+    await cli.finish(process)
+    assert ((await cli("report", "latest")).returncode, len(judge.calls)) == (0, 1)

@@ -42,12 +42,17 @@ class _Log(logging.Handler):
     def __init__(self, tracebacks: bool) -> None:
         super().__init__()
         self._tracebacks = tracebacks
+        self._said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
         text = self.format(record)
         if not self._tracebacks:
             hint = f" ({DEBUG_HINT})" if record.exc_info else ""
             text = text.partition("\n")[0] + hint
+            # What is tried again fails again, with only its numbers changed.
+            if (likeness := re.sub(r"\d+", "", text)) in self._said:
+                return
+            self._said.add(likeness)
         say(text)
 
 

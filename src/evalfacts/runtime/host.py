@@ -2,12 +2,15 @@
 
 import asyncio
 import importlib
+import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 
 from evalfacts.client.api import Connection
 from evalfacts.runtime.bus import Bus
 from evalfacts.runtime.database import Database
+from evalfacts.runtime.open_files import affordable_calls
 from evalfacts.runtime.outbox import Outbox
 from evalfacts.runtime.plans import Plans
 from evalfacts.runtime.server import start_server
@@ -16,6 +19,10 @@ from evalfacts.runtime.tasks import cancel
 from evalfacts.runtime.telemetry import Tracer
 from evalfacts.settings import Settings
 
+log = logging.getLogger(__name__)
+
+_QUIET_DRAIN_S = 2
+
 
 @asynccontextmanager
 async def hosting(names: Sequence[str], settings: Settings, *, work: bool = True) -> AsyncIterator[None]:
@@ -23,6 +30,8 @@ async def hosting(names: Sequence[str], settings: Settings, *, work: bool = True
 
     Without `work` the services answer calls and take on no runs.
     """
+    if work and (workers := len({"executor", "judge"}.intersection(names))):
+        settings = replace(settings, max_calls=affordable_calls(settings.max_calls, workers))
     async with AsyncExitStack() as stack:
         bus, plans, connection = Bus(), Plans(), Connection(settings)
         stack.push_async_callback(bus.close)
@@ -49,7 +58,18 @@ async def hosting(names: Sequence[str], settings: Settings, *, work: bool = True
         finally:
             task = asyncio.current_task()
             if work and task and not task.cancelling():
-                await asyncio.gather(*(service.drain() for service in services if service.drain))
+                await asyncio.gather(*map(_drain, services))
+
+
+async def _drain(service: Service) -> None:
+    if not service.drain:
+        return
+    message = f"Waiting for the {service.descriptor.name.lower()}'s open calls to finish or time out."
+    notice = asyncio.get_running_loop().call_later(_QUIET_DRAIN_S, log.warning, message)
+    try:
+        await service.drain()
+    finally:
+        notice.cancel()
 
 
 async def _last_flush(outbox: Outbox) -> None:
