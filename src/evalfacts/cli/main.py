@@ -14,6 +14,7 @@ from evalfacts.cli import catalog
 from evalfacts.cli.options import (
     CaseOption,
     ClusterOption,
+    ComparisonFormat,
     EvaluationOption,
     Format,
     FormatOption,
@@ -113,17 +114,51 @@ def run(
     sets: SetOption = None,
     label: LabelOption = None,
     replace_unknown: ReplaceUnknownOption = False,
+    baseline: Annotated[
+        str | None, Option(metavar="RUN", help="Compare with this run or exported bundle, and exit by that.")
+    ] = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Run a suite and report the verdict.
 
     Exits 0 on a pass, 1 on a fail, 2 if it could not be done, and 3 with no verdict.
+    With --baseline: 1 on a regression or a red-line hit, 3 if it is confounded or undecided, and else 0.
     Ctrl-C lets open calls finish and pauses the run.
     """
     from evalfacts.cli import planning, running
 
     selection = planning.Selection(suite, sets or (), n, k, case or (), tag or ())
+    if baseline is not None:
+        from evalfacts.cli import gating
+
+        execute(gating.run_against(baseline, selection, parse_labels(label), replace_unknown, output))
     execute(running.run(selection, parse_labels(label), replace_unknown, output))
+
+
+@app.command()
+def compare(
+    baseline: Annotated[
+        str,
+        Argument(metavar="BASELINE", help="A run, an evaluation such as latest-e1, or an exported bundle."),
+    ],
+    run: Annotated[str, Argument(metavar="RUN", help="The one in question, named likewise.")] = "latest",
+    case: Annotated[
+        list[str] | None, Option("--case", metavar="ID", help="Diagnose only this case. Repeatable.")
+    ] = None,
+    limit: Annotated[
+        int | None, Option(metavar="COUNT", min=0, help="Diagnose this many changed cases; 0 for all.")
+    ] = None,
+    output: Annotated[
+        ComparisonFormat, Option("--format", help="How to print the result.")
+    ] = ComparisonFormat.TEXT,
+) -> None:
+    """Tell whether a run is better or worse than a baseline, and why.
+
+    Exits 1 on a regression.
+    """
+    from evalfacts.cli import comparing
+
+    execute(comparing.compare(baseline, run, limit, case or (), output))
 
 
 @app.command()

@@ -15,6 +15,12 @@ class Format(StrEnum):
     JSON = "json"
 
 
+class ComparisonFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+
+
 FormatOption = Annotated[Format, Option("--format", help="How to print the result.")]
 RunArgument = Annotated[str, Argument(metavar="RUN", help="A run's id, the start of one, or `latest`.")]
 SuiteArgument = Annotated[Path, Argument(metavar="SUITE", help="A suite file, in YAML or JSON.")]

@@ -35,7 +35,9 @@ async def rerun(run_id: str, labels: Mapping[str, str], replace_unknown: bool, o
         api = session.api
         earlier = await api.executor.GetRun(GetRunRequest(run_id=run_id))
         plan = await api.planner.GetPlan(GetPlanRequest(plan_id=earlier.plan_id))
-        preflight = await api.executor.CheckAgent(CheckAgentRequest(agent=plan.content.suite.agent))
+        preflight = await api.executor.CheckAgent(
+            CheckAgentRequest(agent=plan.content.suite.agent, import_path=plan.import_path)
+        )
         if faults := [Fault(problem.field, problem.message) for problem in preflight.problems]:
             raise Refused("The plan cannot run again.", reason="PREFLIGHT_FAILED", faults=faults)
         return await start(session, plan, labels, replace_unknown, output)
@@ -62,9 +64,13 @@ async def start(
     return await finish(session, run, stop, output)
 
 
-async def finish(session: Session, run: Run, stop: asyncio.Event, output: Format) -> Exit:
+async def follow(session: Session, run: Run, stop: asyncio.Event, output: Format) -> None:
     with showing_progress(run) as show:
         await watch(session, run, stop, show, terminal.say)
     if output is Format.TEXT and terminal.stderr.is_terminal:
         terminal.say("")
+
+
+async def finish(session: Session, run: Run, stop: asyncio.Event, output: Format) -> Exit:
+    await follow(session, run, stop, output)
     return await print_report(session.api, run.id, "", output, leaving=stop.is_set())

@@ -49,10 +49,12 @@ class Replay:
             projection.cases.clear()
             yield None
 
+    def whole_report(self, run: Run, evaluation: Evaluation) -> Report:
+        return make_report(self._plan, run, evaluation, self._projection.tally, {}, caught_up=True)
+
     def report(self, run: Run, evaluation: Evaluation) -> Report:
         kept = Report()
-        whole = make_report(self._plan, run, evaluation, self._projection.tally, {}, caught_up=True)
-        _VERDICT.MergeMessage(whole, kept)
+        _VERDICT.MergeMessage(self.whole_report(run, evaluation), kept)
         return kept
 
 

@@ -126,13 +126,18 @@ def _finding(evidence: Evidence, rule: str) -> Finding | None:
     return next((each for each in evidence.result.reference_basis if each.requirement_id == rule), None)
 
 
-def _by_answer(rule: str, words: Sequence[_Word], facts: CaseFacts) -> dict[bytes, list[_Word]]:
-    """A check of a `field` reads more than the answer, and its basis covers all that it read."""
-    reads_field = any(each.id == rule and each.check.field for each in facts.side.plan.suite.criteria)
+def _by_answer(words: Sequence[_Word], *, whole_reply: bool) -> dict[bytes, list[_Word]]:
     grouped = defaultdict(list)
     for word in words:
-        grouped[word.judgment.basis_hash if reads_field else word.evidence.answer.digest].append(word)
+        grouped[word.judgment.basis_hash if whole_reply else word.evidence.answer.digest].append(word)
     return grouped
+
+
+def _rubric_change(rule: str, old: CaseFacts, new: CaseFacts, context: Context) -> str:
+    if any(each.kind == "criterion" and each.name == rule for each in context.judging):
+        return "the rule was changed"
+    is_other = old.case.recorded and new.case.recorded and old.case.content_hash != new.case.content_hash
+    return "the case's expected values differ" * is_other
 
 
 def _unmet_share(words: Sequence[_Word]) -> Fraction:
@@ -150,7 +155,10 @@ def _blame_for_rule(
             shown = _telling(before, not worse), _telling(after, worse)
             return _same_rubric(pb.CAUSE_RUBRIC, f"Only one of the runs has {rule}.", new, context, shown)
         return _blame_for_undecided(old, new)[0]
-    was, now = _by_answer(rule, before, old), _by_answer(rule, after, new)
+    # A check of a `field` reads more than the answer. Its basis covers that, and the rule too.
+    reads_field = any(each.id == rule and each.check.field for each in new.side.plan.suite.criteria)
+    whole_reply = reads_field and not _rubric_change(rule, old, new, context)
+    was, now = (_by_answer(words, whole_reply=whole_reply) for words in (before, after))
     # How often the run would leave the rule unmet, with the baseline's verdicts on the answers in both.
     expected = sum(_unmet_share(was.get(key, words)) * len(words) for key, words in now.items()) / len(after)
     sign = 1 if worse else -1
@@ -199,10 +207,8 @@ def _other_evaluator(
     if is_new_version and EVALUATOR_KIND_MODEL not in kinds:
         versions = f"{was.evaluator_version[:12]} to {now.evaluator_version[:12]}"
         return pb.CAUSE_CHECKER, f"the {now.evaluator} checker went from version {versions}"
-    if any(each.kind == "criterion" and each.name == rule for each in context.judging):
-        return pb.CAUSE_RUBRIC, "the rule was changed"
-    if old.case.recorded and new.case.recorded and old.case.content_hash != new.case.content_hash:
-        return pb.CAUSE_RUBRIC, "the case's expected values differ"
+    if change := _rubric_change(rule, old, new, context):
+        return pb.CAUSE_RUBRIC, change
     if kinds == {EVALUATOR_KIND_MODEL} and was.criterion_id == now.criterion_id:
         if was.evaluator != now.evaluator:
             return pb.CAUSE_JUDGE, f"the judge went from {was.evaluator} to {now.evaluator}"

@@ -7,8 +7,9 @@ from evalfacts.v1.compare_pb2 import Measure
 
 
 def measures(baseline: Report, run: Report) -> list[Measure]:
+    with_bounds = bool(baseline.scores.unscored or run.scores.unscored)
     before, after = (
-        {(name, unit): value for name, unit, value in _figures(each)} for each in (baseline, run)
+        {(name, unit): value for name, unit, value in _figures(each, with_bounds)} for each in (baseline, run)
     )
     found = []
     for key in {**before, **after}:
@@ -20,11 +21,13 @@ def measures(baseline: Report, run: Report) -> list[Measure]:
     return found
 
 
-def _figures(report: Report) -> Iterator[tuple[str, str, float]]:
+def _figures(report: Report, with_bounds: bool) -> Iterator[tuple[str, str, float]]:
     binding = [rule for rule in report.criteria if not rule.advisory]
     if assessed := sum(rule.followed + rule.partial + rule.violated for rule in binding):
         yield "compliance", "rate", sum(rule.followed for rule in binding) / assessed
     if report.scores.HasField("health_rate"):
         yield "health_rate", "rate", report.scores.health_rate
+        if with_bounds:
+            yield "health_rate_upper", "rate", report.scores.health_rate_upper
     for flag in report.red_flags:
         yield f"red_flags.{flag.name}", "count", flag.count

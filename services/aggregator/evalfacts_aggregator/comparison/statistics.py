@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from math import fsum, sqrt
 from typing import NamedTuple
 
@@ -61,6 +62,7 @@ class Pair(NamedTuple):
 Pairs = Mapping[Pair, int]
 
 
+@lru_cache(maxsize=2**16)
 def fisher(pair: Pair) -> float:
     """The two-sided p-value of Fisher's exact test, with the pair as near to no change as it can be."""
     if not (nearest := pair.nearest()):

@@ -1,0 +1,39 @@
+"""`compare`."""
+
+from collections.abc import Sequence
+
+from evalfacts.actions import comparing
+from evalfacts.actions.comparing import Stored
+from evalfacts.cli import terminal
+from evalfacts.cli.comparison_markdown import comparison_markdown
+from evalfacts.cli.comparison_view import comparison_lines
+from evalfacts.cli.layout import block
+from evalfacts.cli.options import ComparisonFormat
+from evalfacts.cli.process import Exit
+from evalfacts.client.comparison_document import comparison_document
+from evalfacts.local.session import connect
+from evalfacts.settings import Settings
+from evalfacts.v1.compare_pb2 import COMPARISON_VERDICT_REGRESSED
+
+# How many changed cases are diagnosed, unless the caller says.
+CASES_DIAGNOSED = {"text": 6, "markdown": 20, "json": 100}
+
+
+async def compare(
+    baseline_name: str, run_name: str, limit: int | None, case_ids: Sequence[str], output: ComparisonFormat
+) -> Exit:
+    sides = comparing.named(baseline_name), comparing.named(run_name)
+    if limit is None:
+        limit = 0 if case_ids else CASES_DIAGNOSED[output]
+    if any(isinstance(side, Stored) for side in sides):
+        async with connect(Settings.from_environment(), work=False) as session:
+            comparison = await comparing.compare(session.api, *sides, limit, case_ids)
+    else:
+        comparison = await comparing.compare(None, *sides, limit, case_ids)
+    if output is ComparisonFormat.JSON:
+        terminal.print_json(comparison_document(comparison))
+    elif output is ComparisonFormat.MARKDOWN:
+        terminal.print_lines([block(comparison_markdown(comparison, "SUITE", detailed=bool(case_ids)))])
+    else:
+        terminal.print_lines(comparison_lines(comparison, terminal.width(), "SUITE", detailed=bool(case_ids)))
+    return Exit.FAIL if comparison.verdict == COMPARISON_VERDICT_REGRESSED else Exit.PASS
