@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, zip_longest
 from typing import NamedTuple, TypeVar
 
-from evalfacts.rules.rubric import needs_model
+from evalfacts.rules.rubric import OTHER_INTENT, needs_model
 from evalfacts.v1 import review_pb2 as pb
 from evalfacts.v1.results_pb2 import AttemptResult
 from evalfacts.v1.suite_pb2 import Criterion
@@ -52,6 +52,15 @@ def _in_turn(groups: Iterable[Sequence[Item]]) -> Iterator[Item]:
     return (item for row in zip_longest(*groups) for item in row if item is not None)
 
 
+def _model_decided_any(criteria: Mapping[str, Criterion], result: AttemptResult) -> bool:
+    """A rule is for another intent than none only where the model has chosen none."""
+    return any(
+        (finding.cause == OTHER_INTENT and not result.intent)
+        or (not finding.cause and needs_model(criteria[finding.requirement_id]))
+        for finding in result.reference_basis
+    )
+
+
 class Draw:
     def __init__(self, rubric: Mapping[str, Criterion], seed: int, size: int) -> None:
         self._rubric, self._seed, self._size = rubric, seed, size
@@ -74,10 +83,7 @@ class Draw:
         attempt_id, case_index, slot = result.attempt_id, result.case_index, result.slot
         for reason, name in suspects(criteria, result):
             self.add_target(reason, Target(attempt_id, name), case_index, slot)
-        if result.counts and any(
-            not finding.cause and needs_model(criteria[finding.requirement_id])
-            for finding in result.reference_basis
-        ):
+        if result.counts and _model_decided_any(criteria, result):
             self._eligible += 1
             strata = [("score", str(result.score.value)), *(("flag", t) for t in result.red_flag_types)]
             strata += [("intent", result.intent)] if result.intent else []

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -34,9 +35,9 @@ _DEFAULT_SIZE = 100
 _PAGE_ITEMS = 250
 
 
-@dataclass
+@dataclass(eq=False)
 class _Entry:
-    """A place in the queue. It holds no text, so that queues are cheap to keep."""
+    """A place in the queue, without the texts that make it an item."""
 
     attempt_id: str
     key: Key
@@ -49,6 +50,32 @@ class _Entry:
 class _Queue:
     entries: Sequence[_Entry]
     candidates: Mapping[Reason, int]
+
+
+class _Pick(NamedTuple):
+    """The judgment that goes into the random sample if its attempt does, and how many it was one of."""
+
+    entry: _Entry
+    among: int
+
+
+def _fill(targeted: Sequence[_Entry], picks: Mapping[str, _Pick], draw: Draw, size: int) -> list[_Entry]:
+    """The random sample has a third of the places, and any that the targeted entries leave."""
+    places, sample_size = set(targeted), 0
+    for attempt_id in draw.sample(size):
+        if sample_size >= size // 3 and len(places) >= size:
+            break
+        sample_size += 1
+        places.update([picks[attempt_id].entry] if attempt_id in picks else [])
+    sampled = []
+    for attempt_id, weight in draw.sample(sample_size).items():
+        if pick := picks.get(attempt_id):
+            pick.entry.reasons.append(pb.REVIEW_REASON_RANDOM)
+            pick.entry.sample_weight = round(weight * pick.among, 3)
+            sampled.append(pick.entry)
+    # The sample is never cut, or its weights would be wrong.
+    cut = set([entry for entry in targeted if not entry.sample_weight][size - len(sampled) :])
+    return [entry for entry in dict.fromkeys([*targeted, *sampled]) if entry not in cut]
 
 
 class ReviewQueues:
@@ -162,30 +189,23 @@ class _Reader:
         lapsed = await self._lapsed(draw)
         async for criteria, result in self._results():
             draw.add(criteria, result)
-        targets = draw.targets()
-        sample = draw.sample(max(size // 3, size - len(targets)))
+        targets, sample = draw.targets(), draw.sample(size)
         names = defaultdict(list)
         for attempt_id, criterion_id in targets:
             names[attempt_id].append(criterion_id)
         targeted: dict[Target, list[_Entry]] = {}
-        sampled: dict[str, _Entry | None] = {}
+        picks: dict[str, _Pick] = {}
         for batch in histories.batches(list(names.keys() | sample.keys())):
             for attempt_id, attempt in (await self._attempts(batch)).items():
                 entries = attempt.entries(draw, lapsed)
-                for name in names.get(attempt_id, ()):
+                for name in names[attempt_id]:
                     targeted[Target(attempt_id, name)] = [
                         e for e in entries if e.key[0] == name and e.reasons
                     ]
-                if attempt_id in sample:
-                    sampled[attempt_id] = attempt.sampled(draw, entries, sample[attempt_id])
-        # The sample is never cut, or its weights would be wrong.
-        last = [entry for attempt_id in sample if (entry := sampled.get(attempt_id))]
-        first, room = [], size - len(last)
-        for entry in (entry for target in targets for entry in targeted.get(target, ())):
-            if entry.sample_weight or (room := room - 1) >= 0:
-                first.append(entry)
-        placed = set(map(id, first))
-        return _Queue([*first, *(entry for entry in last if id(entry) not in placed)], draw.candidates())
+                if pick := attempt.pick(draw, entries):
+                    picks[attempt_id] = pick
+        first = [entry for target in targets for entry in targeted.get(target, ())]
+        return _Queue(_fill(first, picks, draw, size), draw.candidates())
 
     async def items(self, entries: Sequence[_Entry]) -> list[pb.ReviewItem | None]:
         attempts = await self._attempts(entry.attempt_id for entry in entries)
@@ -218,15 +238,10 @@ class _Attempt:
             entries.append(_Entry(self.result.attempt_id, key, sorted(why), lapsed=label))
         return entries
 
-    def sampled(self, draw: Draw, entries: Sequence[_Entry], weight: float) -> _Entry | None:
-        """Puts one of the decided judgments into the random sample, where it stands for the others too."""
+    def pick(self, draw: Draw, entries: Sequence[_Entry]) -> _Pick | None:
         decided = [e for e, j in zip(entries, self._models(), strict=True) if j.status != STATUS_PENDING]
-        if not decided:
-            return None
-        entry = decided[draw.luck(self.result.case_index, self.result.slot, "judgment") % len(decided)]
-        entry.reasons.append(pb.REVIEW_REASON_RANDOM)
-        entry.sample_weight = round(weight * len(decided), 3)
-        return entry
+        luck = draw.luck(self.result.case_index, self.result.slot, "judgment")
+        return _Pick(decided[luck % len(decided)], len(decided)) if decided else None
 
     def _models(self) -> list[Judgment]:
         return [each for each in self.machines.judgments if each.evaluator_kind == EVALUATOR_KIND_MODEL]
