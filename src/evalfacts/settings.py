@@ -3,6 +3,7 @@
 import getpass
 import os
 import re
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -47,6 +48,10 @@ class Settings:
     max_calls: int = 1024
     # The local stack stops when no command has used it for this long.
     idle_s: float = 1800.0
+    # The `module:function`s that a plan may name. None allows any, and is for a user's own local services.
+    python_functions: tuple[str, ...] | None = ()
+    # The interpreter that runs them.
+    python: str = sys.executable
 
     @classmethod
     def from_environment(cls) -> "Settings":
@@ -69,7 +74,7 @@ class Settings:
             actor=get("ACTOR") or _os_user(),
             project=subject_token("EVALFACTS_PROJECT", get("PROJECT", cls.project)),
             addresses={service: address for service, address in addresses.items() if address},
-            token=get("TOKEN"),
+            token=_bearer_token(get("TOKEN")),
             listen=get("LISTEN"),
             database_url=get("DATABASE_URL"),
             nats_url=get("NATS_URL"),
@@ -77,7 +82,23 @@ class Settings:
             lease_s=positive("LEASE_S", float, cls.lease_s),
             max_calls=positive("MAX_CALLS", int, cls.max_calls),
             idle_s=positive("IDLE_S", float, cls.idle_s),
+            python_functions=tuple(get("PYTHON_FUNCTIONS").replace(",", " ").split()),
+            python=get("PYTHON") or _active_python(),
         )
+
+
+def _active_python() -> str:
+    """The caller's virtualenv is not ours when evalfacts is installed as a tool."""
+    virtualenv = os.environ.get("VIRTUAL_ENV")
+    python = Path(virtualenv or "", "bin/python")
+    return str(python) if virtualenv and python.exists() else sys.executable
+
+
+def _bearer_token(text: str) -> str:
+    token = text.strip()  # a secret that was read from a file often ends in a line break
+    if not (token.isascii() and token.isprintable()):
+        raise invalid("EVALFACTS_TOKEN", "must be printable ASCII, as it is sent in a header")
+    return token
 
 
 def _os_user() -> str:

@@ -10,6 +10,7 @@ from sqlalchemy import select
 from evalfacts import limits
 from evalfacts.client.api import Api
 from evalfacts.runtime.dispatch import Step, Work
+from evalfacts.runtime.functions import Importer
 from evalfacts.runtime.lease import Lease
 from evalfacts.runtime.service import Runtime
 from evalfacts.runtime.tasks import persist
@@ -35,7 +36,9 @@ class RunJob:
         self._pinned_model = ""
         self._draining = False
         self._stop_waiting = asyncio.Event()
-        self._agent = open_agent(plan, api, self._stop_waiting)
+        self._agent = open_agent(
+            plan, api, self._stop_waiting, Importer.of(runtime.settings, plan.import_path)
+        )
 
     @classmethod
     async def open(cls, runtime: Runtime, lease: Lease, run_id: str) -> "RunJob":
@@ -84,9 +87,10 @@ class RunJob:
         if not self._pinned_model and 0 < len(model) <= limits.NAME_CHARS and "\0" not in model:
             pin = partial(scheduler.pin_model, self._runtime, self._run_id, model)
             self._pinned_model = await persist("pinning the model", pin)
-        if found := drift(self._config, self._pinned_model, attempt.reply):
-            attempt.outcome, attempt.rule = OUTCOME_INFRASTRUCTURE, "drift"
-            attempt.error_code, attempt.error = "drift", found
+        for reply in (*(earlier.reply for earlier in attempt.earlier_calls), attempt.reply):
+            if found := drift(self._config, self._pinned_model, reply):
+                attempt.outcome, attempt.rule = OUTCOME_INFRASTRUCTURE, "drift"
+                attempt.error_code, attempt.error = "drift", found
         return attempt
 
     def hurry(self) -> None:

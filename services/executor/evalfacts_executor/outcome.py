@@ -24,6 +24,10 @@ class Reading:
     protocol_error: str = ""
     finish_reason: str = ""
     refused: bool = False
+    conversation_id: str = ""
+    # Of a stream: it ended without its closing event, or with an error event that said this.
+    unfinished: bool = False
+    failure: str = ""
 
 
 class Classification(NamedTuple):
@@ -47,12 +51,18 @@ _INFRASTRUCTURE_STATUSES = {
 _FAILURES = {
     Failure.NOT_SENT: (INFRASTRUCTURE, "not_sent"),
     Failure.MISSING_CREDENTIAL: (INFRASTRUCTURE, "bad_credentials"),
+    Failure.NO_TOKEN: (INFRASTRUCTURE, "no_token"),
+    Failure.FIELD_MISSING: (INFRASTRUCTURE, "field_missing"),
+    Failure.CANNOT_IMPORT: (INFRASTRUCTURE, "cannot_import"),
     Failure.NO_CONNECTION: (INFRASTRUCTURE, "no_connection"),
     Failure.NO_CREDIT: (INFRASTRUCTURE, "no_credit"),
     Failure.THROTTLED: (INFRASTRUCTURE, "throttled"),
     Failure.CONNECTION_BROKEN: (UNKNOWN, "connection_broken"),
     Failure.TIMEOUT: (PRODUCT, "timeout"),
     Failure.REPLY_TOO_LARGE: (PRODUCT, "reply_too_large"),
+    Failure.EXCEPTION: (PRODUCT, "exception"),
+    Failure.CRASH: (PRODUCT, "crash"),
+    Failure.NOT_JSON: (PRODUCT, "protocol_error"),
 }
 _CUT_SHORT = {"length": "truncated", "content_filter": "content_filter"}
 
@@ -66,7 +76,7 @@ def classify(exchange: Exchange, reading: Reading, policy: Policy) -> Classifica
         return Classification(outcome, rule, code or our_code or rule, error)
 
     if rule := _INFRASTRUCTURE_STATUSES.get(exchange.status):
-        return wrong(INFRASTRUCTURE, rule, exchange.error, f"http_{exchange.status}")
+        return wrong(INFRASTRUCTURE, rule, exchange.error, exchange.code or f"http_{exchange.status}")
     if exchange.failure is Failure.TIMEOUT and policy.on_timeout == ON_TIMEOUT_REPLACE:
         return wrong(INFRASTRUCTURE, "timeout", exchange.error)
     if exchange.failure:
@@ -75,12 +85,18 @@ def classify(exchange: Exchange, reading: Reading, policy: Policy) -> Classifica
         return wrong(CANCELED, "canceled", "the agent says that the call was canceled")
     if status == "failed":
         error = f"the agent says that it failed, with {f'the error code {code}' if code else 'no error code'}"
+        error += f": {reading.failure}" if reading.failure else ""
         if code and any(fnmatchcase(code, pattern) for pattern in policy.infrastructure_error_codes):
             return wrong(INFRASTRUCTURE, "infrastructure_error_code", error)
         return wrong(PRODUCT, "failed", error)
     # Before the next row, as web frameworks put a `status` of their own in error pages.
     if not exchange.ok:
-        return wrong(PRODUCT, "http_error", exchange.error, f"http_{exchange.status}")
+        return wrong(
+            PRODUCT,
+            "grpc_error" if exchange.code else "http_error",
+            exchange.error,
+            exchange.code or f"http_{exchange.status}",
+        )
     if status not in ("succeeded", "partial"):
         error = f"the status {reply.status[:80]!r} is not succeeded, partial, failed or canceled"
         return wrong(UNKNOWN, "unknown_status", f"{error}; if it means one of them, map `status`")
@@ -93,17 +109,26 @@ def classify(exchange: Exchange, reading: Reading, policy: Policy) -> Classifica
 def _flaw(reading: Reading, policy: Policy) -> tuple[str, str] | None:
     """The rule and the words for what is wrong with a reply that claims success."""
     reply = reading.reply
-    tokens, steps = reply.usage.input_tokens + reply.usage.output_tokens, len(reply.tool_calls)
+    steps = len(reply.tool_calls)
+    if reading.unfinished:
+        return "stream_incomplete", "the stream ended without its closing event"
     if reading.answer_missing and not steps:
         return "answer_missing", reading.answer_missing
     if reading.protocol_error:
         return "protocol_error", f"the reply breaks the contract: {reading.protocol_error}"
-    if policy.HasField("max_tokens") and tokens > policy.max_tokens:
-        return "token_budget", f"the agent used {tokens} tokens, and max_tokens is {policy.max_tokens}"
-    if policy.HasField("max_steps") and steps > policy.max_steps:
-        return "step_budget", f"the agent made {steps} tool calls, and max_steps is {policy.max_steps}"
+    if excess := over_budget(reply, policy):
+        return excess
     if rule := _CUT_SHORT.get(reading.finish_reason):
         return rule, f"the answer was cut short (finish_reason: {reading.finish_reason})"
     if not steps and not reply.answer.strip():
         return "empty_answer", "the answer is empty"
+    return None
+
+
+def over_budget(reply: Reply, policy: Policy) -> tuple[str, str] | None:
+    tokens, steps = reply.usage.input_tokens + reply.usage.output_tokens, len(reply.tool_calls)
+    if policy.HasField("max_tokens") and tokens > policy.max_tokens:
+        return "token_budget", f"the agent used {tokens} tokens, and max_tokens is {policy.max_tokens}"
+    if policy.HasField("max_steps") and steps > policy.max_steps:
+        return "step_budget", f"the agent made {steps} tool calls, and max_steps is {policy.max_steps}"
     return None

@@ -10,6 +10,7 @@ from evalfacts import limits
 from evalfacts.client.api import pages
 from evalfacts.errors import invalid
 from evalfacts.runtime.caller import Caller
+from evalfacts.runtime.functions import Importer
 from evalfacts.runtime.paging import check_batch
 from evalfacts.runtime.requests import once
 from evalfacts.runtime.service import Runtime
@@ -93,7 +94,7 @@ class ExecutorRpc:
         return await attempts.page(self._db, run.id, request)
 
     async def CheckAgent(self, request: pb.CheckAgentRequest, caller: Caller) -> Preflight:
-        return await check_agent(request.agent)
+        return await check_agent(request.agent, Importer.of(self._runtime.settings, request.import_path))
 
     async def PurgeRun(self, request: PurgeRunRequest, caller: Caller) -> Tombstone:
         return await purge.purge_run(self._runtime, caller, request)

@@ -73,7 +73,7 @@ async def step(
         "outcomes": [_WORDS[attempt.outcome] for attempt in sealed],
         "rules": [attempt.rule for attempt in sealed],
         "errors": [_storable(attempt.error, _ERROR_CHARS) for attempt in sealed],
-        "answered": [attempt.http_status // 100 == 2 for attempt in sealed],
+        "answered": [attempt.http_status // 100 == 2 or not attempt.error_code for attempt in sealed],
         "upstream": [_storable(attempt.upstream_request_id, 256) for attempt in sealed],
         "bodies": [attempt.SerializeToString() for attempt in sealed],
     }

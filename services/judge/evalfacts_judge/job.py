@@ -8,6 +8,7 @@ from functools import partial
 from evalfacts.errors import Refused
 from evalfacts.rules.bindings import is_persons
 from evalfacts.runtime.dispatch import Step, Work
+from evalfacts.runtime.functions import Importer
 from evalfacts.runtime.service import Runtime
 from evalfacts.v1.executor_pb2 import Attempt, ListAttemptsRequest
 from evalfacts.v1.judge_pb2 import Evaluation, Judgment, JudgmentSet
@@ -31,7 +32,9 @@ class EvaluationJob:
         self._evaluation = evaluation
         self._api = runtime.api(evaluation.project)
         self._stop_waiting = asyncio.Event()
-        self._judging = Judging(plan, self._api, self._stop_waiting)
+        self._judging = Judging(
+            plan, self._api, self._stop_waiting, Importer.of(runtime.settings, plan.import_path)
+        )
         # Attempts are claimed a few at a time and read a page at a time, each with what it inherits.
         self._ahead: dict[int, tuple[Attempt, list[Judgment]]] = {}
         self._reading = asyncio.Lock()

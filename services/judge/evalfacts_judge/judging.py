@@ -10,6 +10,7 @@ from evalfacts.client.api import Api
 from evalfacts.rules import rubric
 from evalfacts.rules.conversation import agent_turns
 from evalfacts.rules.template import fields_named, render
+from evalfacts.runtime.functions import NO_FUNCTIONS, Importer, Stopped
 from evalfacts.v1.executor_pb2 import OUTCOME_CANCELED, OUTCOME_PRODUCT, Attempt
 from evalfacts.v1.judge_pb2 import (
     EVALUATOR_KIND_PROGRAM,
@@ -20,6 +21,7 @@ from evalfacts.v1.planner_pb2 import Plan
 from evalfacts.v1.suite_pb2 import TARGET_SUGGESTED_QUESTIONS, Case, Criterion
 from evalfacts_judge.asking import Asking, Open
 from evalfacts_judge.checkers import CHECKERS
+from evalfacts_judge.checkers.python import Functions
 from evalfacts_judge.checkers.running import Checks
 from evalfacts_judge.citation_judging import CitationJudging
 from evalfacts_judge.decision import excerpt, not_applicable, pending
@@ -62,7 +64,12 @@ class Judged:
 def is_judged(attempt: Attempt) -> bool:
     if _counts(attempt):
         return True
-    return (attempt.late or attempt.outcome == OUTCOME_CANCELED) and any(map(str.strip, agent_turns(attempt)))
+    # What was said before a conversation or a stream broke off was said all the same.
+    broke_off = attempt.rule == "connection_broken" or (
+        bool(attempt.earlier_calls) and attempt.rule != "drift"
+    )
+    was_heard = attempt.late or attempt.outcome == OUTCOME_CANCELED or broke_off
+    return was_heard and any(map(str.strip, agent_turns(attempt)))
 
 
 def _counts(attempt: Attempt) -> bool:
@@ -72,9 +79,11 @@ def _counts(attempt: Attempt) -> bool:
 class Judging:
     """One per evaluation in a process: it remembers what it learns of the judge and of slow checks."""
 
-    def __init__(self, plan: Plan, api: Api, stop_waiting: asyncio.Event) -> None:
+    def __init__(
+        self, plan: Plan, api: Api, stop_waiting: asyncio.Event, importer: Importer = NO_FUNCTIONS
+    ) -> None:
         self._suite = suite = plan.content.suite
-        self._checks = Checks()
+        self._checks = Checks(Functions(importer, stop_waiting))
         # Most rules read the same for every attempt, so they are worded once.
         self._fixed = {
             criterion.id: _question(criterion, {}, Attempt())
@@ -90,6 +99,7 @@ class Judging:
         return self._asking.model.caller.endpoint.window if self._asking.model else limits.CONCURRENCY
 
     async def close(self) -> None:
+        await self._checks.functions.close()
         if self._asking.model:
             await self._asking.model.caller.endpoint.close()
 
@@ -103,8 +113,8 @@ class Judging:
         sheet = Sheet(attempt, case, traceparent, earlier)
         try:
             await self._judge(sheet, criteria, case)
-        except Interrupted:
-            raise
+        except (Interrupted, Stopped):
+            raise Interrupted from None
         except Exception as error:  # One odd attempt must not stop an evaluation.
             log.exception("Judging attempt %s failed", attempt.id)
             self._leave_pending(sheet, criteria, f"Judging failed: {excerpt(repr(error))}.")
@@ -145,7 +155,11 @@ class Judging:
         check = criterion.check
         named = [sheet.values.get(name) for name in fields_named(f"{check.value} {check.extract}")]
         rule = (check.kind, check.value, check.field, check.extract, criterion.target, named)
-        blank = sheet.add(criterion, _CHECKERS.get(check.kind, RUBRIC), basis_hash(rule, sheet.reply_hash))
+        evaluator, basis = _CHECKERS.get(check.kind, RUBRIC), basis_hash(rule, sheet.reply_hash)
+        if check.kind == rubric.PYTHON:
+            evaluator = evaluator._replace(version=await self._checks.functions.version(check.value))
+            basis = basis_hash(basis.hex(), sheet.values)  # It can read any field of the case.
+        blank = sheet.add(criterion, evaluator, basis)
         if unscoped:
             fill(blank, _NO_INTENT)
         elif not sheet.earlier.reuse(blank):

@@ -14,12 +14,14 @@ from evalfacts.errors import Fault
 from evalfacts.rules.rubric import CITATION_INTEGRITY
 from evalfacts.rules.template import fields_named, render
 from evalfacts.runtime.chat import chat_url
+from evalfacts.runtime.functions import NO_FUNCTIONS, Importer
 from evalfacts.runtime.http import check_endpoint
 from evalfacts.v1.judge_pb2 import CheckRubricRequest, FilledCheck
 from evalfacts.v1.suite_pb2 import Check, Criterion, JudgeConfig, Preflight
 from evalfacts_judge.checkers import CHECKERS, patterns
 from evalfacts_judge.checkers.checker import BadCheck, Operand
 from evalfacts_judge.checkers.fields import ROOTS, field
+from evalfacts_judge.checkers.python import import_faults
 from evalfacts_judge.checkers.running import operand_of
 from evalfacts_judge.decision import excerpt, quoted
 from evalfacts_judge.model import prompt
@@ -38,11 +40,15 @@ _NOT_PARAMS = (
 )
 
 
-async def check_rubric(request: CheckRubricRequest) -> Preflight:
+async def check_rubric(request: CheckRubricRequest, importer: Importer = NO_FUNCTIONS) -> Preflight:
     preflight = Preflight()
     # Cases may bring a great many criteria of their own.
     faults = await asyncio.to_thread(
         list, chain(_rubric_faults(request.criteria), _case_faults(request.filled_checks))
+    )
+    flawed = {place for place, _ in faults}
+    faults += (
+        fault for fault in await import_faults(request.criteria, importer) if fault.place not in flawed
     )
     versions = evaluator_versions()
     if used := sorted({criterion.check.kind for criterion in request.criteria} & versions.keys()):

@@ -4,6 +4,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from evalfacts.errors import invalid, not_found
 from evalfacts.runtime.caller import Caller
+from evalfacts.runtime.functions import Importer
 from evalfacts.runtime.paging import check_batch
 from evalfacts.runtime.purging import follow_purge
 from evalfacts.runtime.requests import once
@@ -94,7 +95,7 @@ class JudgeRpc:
         return await judgment_sets.page(self._db, evaluation.id, request)
 
     async def CheckRubric(self, request: pb.CheckRubricRequest, caller: Caller) -> Preflight:
-        return await check_rubric(request)
+        return await check_rubric(request, Importer.of(self._runtime.settings, request.import_path))
 
     async def FollowPurge(self, request: FollowPurgeRequest, caller: Caller) -> FollowPurgeResponse:
         return await follow_purge(self._runtime, caller.project, request.run_id)

@@ -14,7 +14,7 @@ from evalfacts_planner.faults import name_faults, quoted, size_faults, suggestio
 from evalfacts_planner.suite_checks import count_faults, rubric_faults
 
 # The executor gives these to every body template.
-_BODY_VALUES = {"attempt_id", "case_id", "input", "messages"}
+_BODY_VALUES = {"attempt_id", "case_id", "input", "messages", "conversation_id"}
 
 
 def case_faults(place: str, case: Case) -> Iterator[Fault]:
@@ -22,10 +22,15 @@ def case_faults(place: str, case: Case) -> Iterator[Fault]:
     yield from name_faults(f"{place}.id", case.id)
     yield from size_faults(place, case)
     yield from count_faults(f"{place}.", case)
-    if case.input and case.messages:
-        yield Fault(place, f"case {quoted(case.id)} has both `input` and `messages`; give one")
-    elif not case.input and not case.messages:
+    if case.input and (case.messages or case.turns):
+        other = "messages" if case.messages else "turns"
+        yield Fault(place, f"case {quoted(case.id)} has both `input` and `{other}`; give one")
+    elif not (case.input or case.messages or case.turns):
         yield Fault(f"{place}.input", f"case {quoted(case.id)} has no input")
+    if len(case.turns) > limits.TURNS:
+        yield Fault(f"{place}.turns", f"there are {len(case.turns):,}; the limit is {limits.TURNS}")
+    elif not all(map(str.strip, case.turns)):
+        yield Fault(f"{place}.turns", f"case {quoted(case.id)} has an empty turn")
     for index, message in enumerate(case.messages):
         if not message.role:
             yield Fault(f"{place}.messages[{index}].role", f"is missing in case {quoted(case.id)}")

@@ -117,7 +117,7 @@ class Intake:
 
 def _compact_json(suite: Suite) -> None:
     """Spacing makes no new revision."""
-    for config in (suite.agent.openai, suite.agent.http, suite.judge):
+    for config in (suite.agent.openai, suite.agent.http, suite.agent.grpc, suite.agent.python, suite.judge):
         for field, value in config.ListFields():
             if field.name.endswith("_json"):
                 try:

@@ -35,6 +35,7 @@ def _plan(row: AnyRow) -> pb.Plan:
         id=row.id,
         hash=row.hash,
         content=content,
+        import_path=row.import_path,
         project=row.project,
         actor=row.actor,
         create_time=row.created_at,
@@ -42,17 +43,19 @@ def _plan(row: AnyRow) -> pb.Plan:
 
 
 async def freeze(
-    connection: AsyncConnection, caller: Caller, content: pb.PlanContent, cases: Spool
+    connection: AsyncConnection, caller: Caller, content: pb.PlanContent, cases: Spool, import_path: list[str]
 ) -> pb.Plan:
     project, agent, plan_hash = caller.project, content.suite.agent, content_hash(content)
-    read = select(plans).where(plans.c.id == plan_id(project, plan_hash))
+    id_ = plan_id(project, plan_hash, *import_path)
+    read = select(plans).where(plans.c.id == id_)
     if row := (await connection.execute(read)).first():
         return _plan(row)
     await require_recording(connection, project, agent)
     cases_key = digest(content.cases_hash, agent.recorded.recording_hash)
     await store_collection(connection, project, plan_cases, cases_key, cases.batches())
     write = insert(plans).values(
-        id=plan_id(project, plan_hash),
+        id=id_,
+        import_path=import_path,
         project=project,
         suite=content.suite.name,
         hash=plan_hash,

@@ -49,7 +49,9 @@ async def create_plan(runtime: Runtime, request: CreatePlanRequest, caller: Call
         async def work(connection: AsyncConnection) -> Plan:
             if isinstance(outcome, Refused):
                 raise outcome
-            return await plan_store.freeze(connection, caller, outcome, cases)
+            calls_python = checks.calls_python or outcome.suite.agent.HasField("python")
+            import_path = list(request.import_path) if calls_python else []
+            return await plan_store.freeze(connection, caller, outcome, cases, import_path)
 
         return await once(runtime.db, caller, request, Plan, work)
 
@@ -59,6 +61,8 @@ async def _draw_up(
 ) -> PlanContent:
     db, content, faults = runtime.db, PlanContent(), Faults()
     faults.extend(count_faults("", request))
+    if any("\0" in folder for folder in request.import_path):
+        faults.add("import_path", "a folder's name cannot hold NUL")
     faults.refuse(_REFUSED)
     if request.HasField("exploratory"):
         if request.suite_revision_id:
@@ -100,7 +104,7 @@ async def _draw_up(
     suite = content.suite
     calls_agent = not base_id and not suite.agent.HasField("recorded")
     calls_judge = content.judge_calls or suite.citations.support
-    content.agent_calls = content.planned if calls_agent else 0
+    content.agent_calls = content.agent_calls if calls_agent else 0
     content.preflight.append(
         PreflightCheck(name="cases", detail="each has the fields that its criteria need")
     )
@@ -110,6 +114,7 @@ async def _draw_up(
             suite.agent if calls_agent else None,
             suite.judge if calls_judge else None,
             checks,
+            request.import_path,
         )
     )
     return content
@@ -161,6 +166,7 @@ async def _add_cases(
             # A case's own criteria are revised with it.
             criterion.revision_id = f"{entry.revision_id}/{criterion.id}"
         content.planned += case.n
+        content.agent_calls += case.n * max(len(case.turns), 1)
         content.judge_calls += rubric.judge_calls(case) * (entry.recorded_rows if is_recorded else case.n)
         digest.update(canonical_json(entry) + b"\n")
         cases.append((entry.index, case.id, entry.SerializeToString()))

@@ -45,7 +45,7 @@ async def matched(
             body, *rest = spool[position]
             source = SourceCase(Case.FromString(body), *rest)
             place, was = place_of(position, source), Counts(old.case.n, old.case.k)
-            if input_messages(source.case) != input_messages(old.case):
+            if input_messages(source.case) != input_messages(old.case) or source.case.turns != old.case.turns:
                 faults.add(
                     f"{place}.input", f"{name} has another input than in the run; that needs a new run"
                 )

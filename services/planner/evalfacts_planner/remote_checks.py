@@ -1,11 +1,11 @@
 """The preflight that only the executor and the judge can do: they have the network and the credentials."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Iterable, Sequence
 
 from evalfacts import limits
 from evalfacts.client.api import Api
-from evalfacts.rules.rubric import exemption
+from evalfacts.rules.rubric import PYTHON, exemption
 from evalfacts.rules.template import case_values, fields_named
 from evalfacts.v1.executor_pb2 import CheckAgentRequest
 from evalfacts.v1.judge_pb2 import CheckRubricRequest, FilledCheck
@@ -28,6 +28,7 @@ class DistinctChecks:
 
     def __init__(self, spool: Spool) -> None:
         self.spool = spool
+        self.calls_python = False
         self._seen: set[int] = set()
 
     def add(self, place: str, owner: str, criterion: Criterion) -> None:
@@ -36,6 +37,7 @@ class DistinctChecks:
             and (key := hash(criterion.check.SerializeToString())) not in self._seen
         ):
             self._seen.add(key)
+            self.calls_python |= criterion.check.kind == PYTHON
             self.spool.append(("criteria", place, owner, criterion.SerializeToString()))
 
     def add_values(self, place: str, case: Case, criteria: Iterable[Criterion]) -> None:
@@ -54,12 +56,17 @@ class DistinctChecks:
 
 
 async def check_remotely(
-    api: Api, agent: AgentConfig | None, judge: JudgeConfig | None, checks: DistinctChecks
+    api: Api,
+    agent: AgentConfig | None,
+    judge: JudgeConfig | None,
+    checks: DistinctChecks,
+    import_path: Sequence[str],
 ) -> list[PreflightCheck]:
     """The checks that passed. Refuses if any did not."""
-    calls: list[Awaitable[Preflight]] = [_check_rubric(api, judge, checks)]
+    calls: list[Awaitable[Preflight]] = [_check_rubric(api, judge, checks, import_path)]
     if agent is not None:
-        calls.insert(0, api.executor.CheckAgent(CheckAgentRequest(agent=agent), timeout=_TIMEOUT_S))
+        request = CheckAgentRequest(agent=agent, import_path=import_path)
+        calls.insert(0, api.executor.CheckAgent(request, timeout=_TIMEOUT_S))
     faults = Faults()
     passed: dict[tuple[str, str], PreflightCheck] = {}
     # Both end before either's error is raised, since the spool closes with the caller.
@@ -73,13 +80,15 @@ async def check_remotely(
     return list(passed.values())
 
 
-async def _check_rubric(api: Api, judge: JudgeConfig | None, checks: DistinctChecks) -> Preflight:
+async def _check_rubric(
+    api: Api, judge: JudgeConfig | None, checks: DistinctChecks, import_path: Sequence[str]
+) -> Preflight:
     total = Preflight()
     if judge is not None and not checks.spool:
         return await api.judge.CheckRubric(CheckRubricRequest(judge=judge), timeout=_TIMEOUT_S)
     async for batch in checks.spool.batches():
         for first in range(0, len(batch), limits.CRITERIA):
-            request, judge = CheckRubricRequest(judge=judge), None
+            request, judge = CheckRubricRequest(judge=judge, import_path=import_path), None
             origins: dict[str, tuple[str, str]] = {}
             for field, place, owner, body in batch[first : first + limits.CRITERIA]:
                 items = getattr(request, field)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from urllib.parse import parse_qsl, urlsplit
 
 from evalfacts.errors import Fault
-from evalfacts.v1.suite_pb2 import HttpAgent, JudgeConfig, OpenAiAgent
+from evalfacts.v1.suite_pb2 import GrpcAgent, HttpAgent, JudgeConfig, OpenAiAgent
 from evalfacts_planner.faults import quoted
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
@@ -26,18 +26,31 @@ def _is_secret(name: str, value: str) -> bool:
 
 
 def secret_faults(
-    place: str, endpoint: OpenAiAgent | HttpAgent | JudgeConfig, url_field: str
+    place: str, endpoint: OpenAiAgent | HttpAgent | GrpcAgent | JudgeConfig, url_field: str
 ) -> Iterator[Fault]:
-    if endpoint.api_key_env and not re.fullmatch(_NAME, endpoint.api_key_env):
-        yield Fault(f"{place}.api_key_env", "must be the name of an environment variable, not the key itself")
-    for field, values in (("headers", endpoint.headers), ("query", endpoint.query)):
+    oauth = endpoint.oauth
+    for field, variable in (
+        ("api_key_env", endpoint.api_key_env),
+        ("oauth.client_id_env", oauth.client_id_env),
+        ("oauth.client_secret_env", oauth.client_secret_env),
+    ):
+        if variable and not re.fullmatch(_NAME, variable):
+            yield Fault(f"{place}.{field}", "must be the name of an environment variable, not the key itself")
+    for field, values in (("headers", endpoint.headers), ("query", getattr(endpoint, "query", {}))):
         for name, value in sorted(values.items()):
             if _is_secret(name, value):
                 cause = "looks like a secret, which would be stored; write ${NAME} and set that variable"
                 yield Fault(f"{place}.{field}.{name[:80]}", cause)
-    place = f"{place}.{url_field}"
+    address = getattr(endpoint, url_field)
+    yield from _url_faults(
+        f"{place}.{url_field}", f"//{address}" if isinstance(endpoint, GrpcAgent) else address
+    )
+    yield from _url_faults(f"{place}.oauth.token_url", oauth.token_url)
+
+
+def _url_faults(place: str, address: str) -> Iterator[Fault]:
     try:
-        url = urlsplit(getattr(endpoint, url_field))
+        url = urlsplit(address)
     except ValueError:
         yield Fault(place, "is not a URL")
         return

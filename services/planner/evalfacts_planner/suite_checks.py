@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 from evalfacts import limits
 from evalfacts.errors import Fault
 from evalfacts.rules.rubric import RESERVED_IDS, is_observable, needs_model
-from evalfacts.v1.suite_pb2 import Criterion, HttpAgent, JudgeConfig, OpenAiAgent, Policy, Suite
+from evalfacts.v1.suite_pb2 import Criterion, GrpcAgent, HttpAgent, JudgeConfig, OpenAiAgent, Policy, Suite
 from evalfacts_planner.faults import name_faults, quoted, range_faults, size_faults, suggestion
 from evalfacts_planner.sampling import sample_faults
 from evalfacts_planner.secrets import secret_faults
@@ -113,6 +113,10 @@ def _agent_faults(suite: Suite) -> Iterator[Fault]:
         case "http":
             yield from _endpoint_faults("agent.http", suite.agent.http, "url")
             yield from _json_faults("agent.http.body_json", suite.agent.http.body_json, object)
+        case "grpc":
+            yield from _endpoint_faults("agent.grpc", suite.agent.grpc, "address")
+        case "python":
+            yield from _json_faults("agent.python.params_json", suite.agent.python.params_json, dict)
 
 
 def _judge_faults(judge: JudgeConfig) -> Iterator[Fault]:
@@ -138,7 +142,7 @@ def _pace_faults(prefix: str, config: Policy | JudgeConfig) -> Iterator[Fault]:
 
 
 def _endpoint_faults(
-    place: str, endpoint: OpenAiAgent | HttpAgent | JudgeConfig, url_field: str, *required: str
+    place: str, endpoint: OpenAiAgent | HttpAgent | GrpcAgent | JudgeConfig, url_field: str, *required: str
 ) -> Iterator[Fault]:
     for field in (url_field, *required):
         if not getattr(endpoint, field).strip():

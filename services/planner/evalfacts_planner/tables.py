@@ -1,6 +1,7 @@
 """The planner's tables. A recording's words are in `recorded_rows` and `plan_cases`, and nowhere else."""
 
 from sqlalchemy import (
+    ARRAY,
     BigInteger,
     Boolean,
     Column,
@@ -146,6 +147,7 @@ plans = Table(
     Column("id", Text, primary_key=True),
     Column("sequence", BigInteger, Identity(), nullable=False),
     *_texts("project", "suite", "hash", "actor"),
+    Column("import_path", ARRAY(Text), nullable=False),
     # Collections.
     Column("cases", BigInteger, nullable=False),
     Column("recording", BigInteger),

@@ -56,7 +56,9 @@ async def _current_plan(api: Api, run: Run, sets: Sequence[str]) -> Plan:
         with tempfile.TemporaryDirectory() as folder:
             await write_suite(api, revision.item, path := Path(folder, "suite.json"))
             try:
-                return await SuiteFile.read(path, sets).plan(api, rejudge_of_plan_id=run.plan_id)
+                suite_file = SuiteFile.read(path, sets)
+                suite_file.import_path = list(plan.import_path)
+                return await suite_file.plan(api, rejudge_of_plan_id=run.plan_id)
             except Refused as refusal:
                 raise _without(folder, refusal) from None
     if content.judge_calls or content.suite.citations.support:

@@ -24,6 +24,7 @@ def story_document(story: Story) -> Document:
         "start_time": attempt.start_time.ToJsonString(),
         **fields(attempt, "http_status throttle_count upstream_request_id request raw_reply"),
         "messages": list(map(as_in_api, attempt.messages)),
+        "earlier_calls": list(map(as_in_api, attempt.earlier_calls)),
         "reply": {**as_in_api(reply), "usage": fields(reply.usage, "input_tokens output_tokens")},
         "replaces": attempt_document(story.replaced, None) if story.replaced else None,
         "evaluations": list(map(_judging, story.judgings)),

@@ -62,6 +62,11 @@ def story_lines(story: Story, width: int) -> list[Text]:
         section("Tool trace", [row for call in reply.tool_calls for row in tool_call_rows(call)]),
         section("Sources", [(source.id, source.text) for source in reply.sources]),
         section("Citations", [(cited.source_id, cited.claim or "(no claim)") for cited in reply.citations]),
+        *(
+            _verbatim(Text(f"{title} {number}", "bold"), text, "  ")
+            for number, call in enumerate(attempt.earlier_calls, 1)
+            for title, text in (("Request", call.request), ("Reply", call.raw_reply))
+        ),
         _verbatim(Text("Request as sent", "bold"), attempt.request, "  "),
         _verbatim(Text("Reply as received", "bold"), attempt.raw_reply, "  "),
         *(_judging(judging, judging is story.judgings[-1], width) for judging in story.judgings),
@@ -119,7 +124,8 @@ def _origin(story: Story) -> Rows:
 
 def _agent(agent: AgentConfig) -> str:
     kind = agent.WhichOneof("kind") or ""
-    where = agent.openai.base_url or agent.http.url or agent.recorded.name
+    where = agent.openai.base_url or agent.http.url or agent.grpc.address or agent.python.function
+    where = where or agent.recorded.name
     return _joined(kind, agent.openai.model, where)
 
 

@@ -65,7 +65,9 @@ async def _hosted(settings: Settings, work: bool, pool: str) -> AsyncIterator[Se
         from evalfacts.runtime.host import hosting
 
         addresses = dict.fromkeys(SERVICES, address)
-        settings = replace(settings, listen=address, addresses=addresses, pools=(pool,))
+        settings = replace(
+            settings, listen=address, addresses=addresses, pools=(pool,), python_functions=None
+        )
         async with hosting(SERVICES, settings, work=work):
             yield settings
 

@@ -20,5 +20,5 @@ def digest(*parts: str) -> str:
     return hashlib.sha256(orjson.dumps(parts)).hexdigest()
 
 
-def plan_id(project: str, plan_hash: str) -> str:
-    return digest(project, plan_hash)[:16]
+def plan_id(project: str, plan_hash: str, *import_path: str) -> str:
+    return digest(project, plan_hash, *import_path)[:16]

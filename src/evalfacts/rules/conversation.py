@@ -6,6 +6,9 @@ from evalfacts.v1.suite_pb2 import Case
 
 
 def input_messages(case: Case) -> list[Message]:
+    """All that the case scripts."""
+    if case.turns:
+        return [*case.messages, *(Message(role="user", content=text) for text in case.turns)]
     return list(case.messages) or [Message(role="user", content=case.input)]
 
 
@@ -21,4 +24,4 @@ def agent_turns(attempt: Attempt) -> list[str]:
     """All that the agent under test said. Assistant turns that a case scripts are not its words."""
     if attempt.whole_conversation:
         return [turn.content for turn in attempt.messages if turn.role == "assistant" and turn.content]
-    return [attempt.reply.answer]
+    return [*(call.reply.answer for call in attempt.earlier_calls), attempt.reply.answer]

@@ -21,6 +21,7 @@ def render(template: str, values: Mapping[str, str], escape: Callable[[str], str
 
 def case_values(case: Case) -> dict[str, str]:
     """What templates and `when` can name. For a conversation, `input` is its last user turn."""
-    text = case.input or next((turn.content for turn in reversed(case.messages) if turn.role == "user"), "")
+    text = case.input or (case.turns[-1] if case.turns else "")
+    text = text or next((turn.content for turn in reversed(case.messages) if turn.role == "user"), "")
     fields = case.fields  # unpacking a protobuf map takes several times as long
     return {name: fields[name] for name in fields} | {"id": case.id, "input": text, "intent": case.intent}

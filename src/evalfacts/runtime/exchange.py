@@ -1,4 +1,4 @@
-"""What came of one HTTP call, and how to read its body."""
+"""What came of one call of an agent, a judge or a function, and how to read its body."""
 
 import json
 from dataclasses import dataclass
@@ -7,6 +7,8 @@ from typing import Any
 
 from evalfacts.rules.reply import clean
 
+CONNECT_S = 10.0
+
 
 class Failure(StrEnum):
     """Why a call has no reply to read."""
@@ -14,6 +16,9 @@ class Failure(StrEnum):
     # Nothing was sent.
     NO_CONNECTION = "no_connection"
     MISSING_CREDENTIAL = "missing_credential"
+    NO_TOKEN = "no_token"
+    FIELD_MISSING = "field_missing"
+    CANNOT_IMPORT = "cannot_import"
     # The endpoint did not act on anything that was sent.
     NOT_SENT = "not_sent"
     THROTTLED = "throttled"
@@ -22,12 +27,18 @@ class Failure(StrEnum):
     CONNECTION_BROKEN = "connection_broken"
     TIMEOUT = "timeout"
     REPLY_TOO_LARGE = "reply_too_large"
+    # A Python function was called.
+    EXCEPTION = "exception"
+    CRASH = "crash"
+    NOT_JSON = "not_json"
 
 
 @dataclass(slots=True)
 class Exchange:
-    # 0 if no status arrived.
+    # The HTTP status, or its kin in another protocol. 0 if none arrived.
     status: int = 0
+    # That protocol's own name for an error.
+    code: str = ""
     text: str = ""
     request_id: str = ""
     # Of the last send alone.

@@ -1,4 +1,6 @@
-"""Calls to an agent or a judge. A request is repeated only after a 429, which was not acted on."""
+"""Calls to an agent or a judge. A request is repeated only if it was not acted on:
+after a 429, and once after a 401 if there is a new OAuth token to be had.
+"""
 
 import asyncio
 import os
@@ -9,10 +11,13 @@ from typing import TYPE_CHECKING
 
 from evalfacts.runtime import throttle
 from evalfacts.runtime.exchange import Exchange, Failure
+from evalfacts.runtime.sse import Stream
 from evalfacts.runtime.target import EndpointConfig, Target
-from evalfacts.v1.suite_pb2 import Preflight
+from evalfacts.v1.suite_pb2 import GrpcAgent, Preflight
 
 if TYPE_CHECKING:
+    from evalfacts.runtime.grpc_transport import GrpcTransport
+    from evalfacts.runtime.oauth import Tokens
     from evalfacts.runtime.transport import Transport
 
 __all__ = ["Endpoint", "Exchange", "Failure", "check_endpoint"]
@@ -24,10 +29,12 @@ class Endpoint:
     """`stop_waiting` ends the waits for throttling, with NOT_SENT. It leaves requests that are out alone."""
 
     def __init__(self, url: str, config: EndpointConfig, stop_waiting: asyncio.Event) -> None:
-        self._target = Target(url, config)
+        self.target = Target(url, config)
+        self._config = config
         self._stop_waiting = stop_waiting
         self._window = throttle.Window()
-        self._transport: Transport | None = None
+        self._transport: Transport | GrpcTransport | None = None
+        self._tokens: Tokens | None = None
 
     @property
     def window(self) -> int:
@@ -41,13 +48,15 @@ class Endpoint:
         timeout_s: float,
         headers: Mapping[str, str] | None = None,
         fresh: Callable[[], Awaitable[bool]] | None = None,
+        stream: Stream | None = None,
     ) -> Exchange:
         """Never raises. `timeout_s` bounds a send, and again all the waits. `fresh` can veto a send."""
-        target, window = self._target, self._window
+        target, window = self.target, self._window
         if faults := target.credential_faults or target.address_faults:
             unusable = Failure.MISSING_CREDENTIAL if target.credential_faults else Failure.NO_CONNECTION
             return Exchange(failure=unusable, error=f"{faults[0].place}: {faults[0].cause}")
         transport = self._transport or self._open()
+        send = self._send_with_token if self._tokens else transport.send
         headers = {**target.headers, **headers} if headers else target.headers
         give_up = time.monotonic() + timeout_s
         exchange, throttle_count = Exchange(), 0
@@ -55,7 +64,7 @@ class Endpoint:
         while not failure:
             episode = window.episode
             try:
-                exchange, reply_headers = await transport.send(body, headers, timeout_s, fresh)
+                exchange, reply_headers = await send(body, headers, timeout_s, fresh, stream)
                 told = throttle.told_to_wait(reply_headers) if exchange.status == 429 else None
                 exchange.throttle_count = throttle_count
                 if exchange.status == 402 or (
@@ -79,6 +88,25 @@ class Endpoint:
             exchange.error = f"throttled for {timeout_s:g} s: {exchange.error or target.name}"
         return exchange
 
+    async def _send_with_token(
+        self,
+        body: bytes,
+        headers: Mapping[str, str],
+        timeout_s: float,
+        fresh: Callable[[], Awaitable[bool]] | None,
+        stream: Stream | None,
+    ) -> tuple[Exchange, Mapping[str, str]]:
+        assert self._tokens and self._transport
+        for may_repeat in (True, False):
+            if isinstance(token := await self._tokens.get(), Exchange):
+                return token, {}
+            signed = {**headers, "authorization": f"Bearer {token}"}
+            exchange, reply_headers = await self._transport.send(body, signed, timeout_s, fresh, stream)
+            if exchange.status != 401 or not may_repeat:
+                break
+            self._tokens.reject(token)
+        return exchange, reply_headers
+
     async def _wait(self, seconds: float, give_up: float) -> Failure | None:
         """Sleeps, then takes a place in the window, or says why it did not."""
         stop: asyncio.Future[object] = asyncio.ensure_future(self._stop_waiting.wait())
@@ -91,15 +119,26 @@ class Endpoint:
         finally:
             stop.cancel()
 
-    def _open(self) -> "Transport":
-        from evalfacts.runtime.transport import Transport
+    def _open(self) -> "Transport | GrpcTransport":
+        if self.target.issuer:
+            from evalfacts.runtime.oauth import Tokens
 
-        self._transport = Transport(self._target)
+            self._tokens = Tokens(self._config.oauth, self.target)
+        if isinstance(self._config, GrpcAgent):
+            from evalfacts.runtime.grpc_transport import GrpcTransport
+
+            self._transport = GrpcTransport(self.target)
+        else:
+            from evalfacts.runtime.transport import Transport
+
+            self._transport = Transport(self.target)
         return self._transport
 
     async def close(self) -> None:
         if self._transport:
             await self._transport.close()
+        if self._tokens:
+            await self._tokens.close()
 
 
 async def check_endpoint(url: str, config: EndpointConfig, place: str) -> Preflight:
@@ -113,12 +152,16 @@ async def check_endpoint(url: str, config: EndpointConfig, place: str) -> Prefli
         )
     if target.address_faults:
         return preflight
-    if cause := await _unreachable(*target.first_hop):
-        preflight.problems.add(
-            field=f"{place}.{target.url_field}", message=f"cannot connect to {target.name}: {cause}"
-        )
-    else:
-        preflight.checks.add(name=f"{place}.reachable", detail=f"{target.host} accepts connections")
+    hosts = [(target, place, target.url_field)]
+    if target.issuer:
+        hosts.append((target.issuer, f"{place}.oauth", "token_url"))
+    for host, owner, field in hosts:
+        if cause := await _unreachable(*host.first_hop):
+            preflight.problems.add(
+                field=f"{owner}.{field}", message=f"cannot connect to {host.name}: {cause}"
+            )
+        else:
+            preflight.checks.add(name=f"{owner}.reachable", detail=f"{host.host} accepts connections")
     return preflight
 
 

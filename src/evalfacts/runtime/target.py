@@ -4,35 +4,45 @@ import ipaddress
 import json
 import os
 import re
+from collections import deque
 from collections.abc import Iterable
 from urllib.parse import SplitResult, quote, quote_plus, unquote, urlencode, urlsplit
 
 from evalfacts.errors import Fault
-from evalfacts.v1.suite_pb2 import HttpAgent, JudgeConfig, OpenAiAgent
+from evalfacts.v1.suite_pb2 import GrpcAgent, HttpAgent, JudgeConfig, OAuth, OpenAiAgent
 
-EndpointConfig = OpenAiAgent | HttpAgent | JudgeConfig
+EndpointConfig = OpenAiAgent | HttpAgent | GrpcAgent | JudgeConfig
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _VARIABLE = re.compile(rf"\$\{{({_NAME})\}}")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _REDACTED = "[redacted]"
+_URL_FIELDS = {HttpAgent: "url", GrpcAgent: "address"}
+# How many of the newest tokens are redacted.
+_TOKENS = 32
 
 
 class Target:
     """Where requests go and what they carry. Nothing may be sent while there are faults."""
 
     def __init__(self, url: str, config: EndpointConfig) -> None:
-        self.url_field = "url" if isinstance(config, HttpAgent) else "base_url"
+        self.url_field = _URL_FIELDS.get(type(config), "base_url")
         self.address_faults: list[Fault] = []
         self.credential_faults: list[Fault] = []
         self.variables: dict[str, str] = {}
         self.headers = self._headers(config)
-        query = {name: self._expand(f"query.{name}", value) for name, value in sorted(config.query.items())}
-        secrets = list(self.variables.values())
+        written = {} if isinstance(config, GrpcAgent) else config.query
+        query = {name: self._expand(f"query.{name}", value) for name, value in sorted(written.items())}
+        # Where its OAuth tokens come from.
+        self.issuer = self._issuer(config.oauth) if config.HasField("oauth") else None
+        secrets = self._secrets = list(self.variables.values())
+        self._tokens: deque[str] = deque(maxlen=_TOKENS)
         self.url = self.host = self.proxy = ""
         # Where the TCP connection goes: the proxy, if there is one.
         self.first_hop = ("", 0)
         try:
+            if isinstance(config, GrpcAgent):
+                self._check_grpc(config)
             parts = _split(url)
             if "@" in parts.netloc:
                 raise ValueError("it must not hold a user or password; use api_key_env or headers")
@@ -46,6 +56,12 @@ class Target:
             self.first_hop = (parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80))
         except ValueError as error:
             self.address_faults.append(Fault(self.url_field, str(error)))
+        self.conceal()
+
+    def conceal(self, *tokens: str) -> None:
+        """From now on these are redacted too."""
+        self._tokens.extend(tokens)
+        secrets = [*self._secrets, *self._tokens]
         self._keys = _spellings(filter(_looks_like_a_key, secrets))
         words = "|".join(map(re.escape, _spellings(filter(None, secrets))))
         self._words = re.compile(rf"(?<![\w-])(?:{words})(?![\w-])") if words else None
@@ -67,12 +83,8 @@ class Target:
 
     def _headers(self, config: EndpointConfig) -> dict[str, str]:
         headers = {"content-type": "application/json", "user-agent": "evalfacts"}
-        if re.fullmatch(_NAME, config.api_key_env):
+        if config.api_key_env:
             headers["authorization"] = f"Bearer {self._read('api_key_env', config.api_key_env)}"
-        elif config.api_key_env:  # Not shown: it is often the key itself.
-            self.credential_faults.append(
-                Fault("api_key_env", "it must be the name of an environment variable")
-            )
         for name, value in sorted(config.headers.items()):
             place = f"headers.{name}"
             if not _HEADER_NAME.fullmatch(name) or name.lower() in ("content-length", "transfer-encoding"):
@@ -82,16 +94,44 @@ class Target:
             headers[name.lower()] = self._expand(place, value)
         return headers
 
+    def _issuer(self, oauth: OAuth) -> "Target":
+        if "authorization" in self.headers:
+            self.credential_faults.append(
+                Fault("oauth", "api_key_env or a header gives a token too; keep one")
+            )
+        if bool(oauth.client_id) == bool(oauth.client_id_env):
+            self.credential_faults.append(Fault("oauth", "give one of client_id and client_id_env"))
+        elif oauth.client_id_env:
+            self._read("oauth.client_id_env", oauth.client_id_env)
+        self._read("oauth.client_secret_env", oauth.client_secret_env)
+        issuer = Target(oauth.token_url, HttpAgent())
+        self.address_faults += (Fault("oauth.token_url", cause) for _, cause in issuer.address_faults)
+        return issuer
+
+    def _check_grpc(self, config: GrpcAgent) -> None:
+        for name, value in self.headers.items():
+            if not re.fullmatch(r"(?!grpc-)[0-9a-z_.-]+", name) or not value.isascii():
+                self.address_faults.append(Fault("headers", f"{name[:80]!r} cannot be sent as gRPC metadata"))
+        if not re.fullmatch(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+):\d{1,5}", config.address):
+            raise ValueError("it must be a host and a port, such as localhost:50051")
+
     def _expand(self, place: str, value: str) -> str:
         return _VARIABLE.sub(lambda match: self._read(place, match[1]), value)
 
     def _read(self, place: str, name: str) -> str:
+        if not re.fullmatch(_NAME, name):  # Not shown: it is often the key itself.
+            self.credential_faults.append(Fault(place, "it must be the name of an environment variable"))
+            return ""
         value = os.environ.get(name, "")
         if value.strip() and value.isprintable():
             return self.variables.setdefault(name, value.strip())
         fault = "holds a line break or a control character" if value.strip() else "is not set"
         self.credential_faults.append(Fault(place, f"the environment variable {name} {fault}"))
         return ""
+
+
+def grpc_url(config: GrpcAgent) -> str:
+    return f"{'https' if config.tls else 'http'}://{config.address}"
 
 
 def _split(url: str) -> SplitResult:

@@ -13,10 +13,10 @@ from aiohttp.connector import Connection
 from yarl import URL
 
 from evalfacts import limits
-from evalfacts.runtime.exchange import Exchange, Failure, one_line
+from evalfacts.runtime.exchange import CONNECT_S, Exchange, Failure, one_line
+from evalfacts.runtime.sse import Stream
 from evalfacts.runtime.target import Target
 
-CONNECT_S = 10.0
 # Below any server's (gunicorn: 2 s), because a stale connection looks like a break after sending.
 _KEEP_ALIVE_S = 1.0
 _REQUEST_IDS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-requestid")
@@ -77,6 +77,7 @@ class Transport:
         headers: Mapping[str, str],
         timeout_s: float,
         fresh: Callable[[], Awaitable[bool]] | None,
+        stream: Stream | None = None,
     ) -> tuple[Exchange, Mapping[str, str]]:
         """The exchange and the reply's headers."""
         exchange, target = Exchange(), self._target
@@ -90,7 +91,10 @@ class Transport:
                 self._session.post(self._url, data=body, headers=headers, allow_redirects=False) as response,
             ):
                 exchange.status, reply_headers = response.status, response.headers
-                await self._read(response, exchange)
+                if stream and exchange.ok and response.content_type != "application/json":
+                    await self._read_stream(response, exchange, stream)
+                else:
+                    await self._read(response, exchange)
         except Exception as error:
             exchange.failure, exchange.error = self._failure(send, error)
         finally:
@@ -113,11 +117,7 @@ class Transport:
         while chunk := await response.content.readany():
             body += chunk
             if len(body) > limits.REPLY_BYTES:
-                response.close()
-                exchange.failure = Failure.REPLY_TOO_LARGE
-                exchange.error = (
-                    f"the reply is larger than the limit of {limits.REPLY_BYTES // limits.MIB} MiB"
-                )
+                _refuse_size(response, exchange, limits.REPLY_BYTES)
                 return
         text, target = body.decode("utf-8-sig", "replace"), self._target
         if exchange.ok:
@@ -126,6 +126,23 @@ class Transport:
             exchange.text = target.redact_error(text)
             said = one_line(exchange.text) or one_line(target.redact_error(response.reason or ""))
             exchange.error = f"{target.name} answered HTTP {exchange.status}: {said}".removesuffix(": ")
+
+    async def _read_stream(
+        self, response: aiohttp.ClientResponse, exchange: Exchange, stream: Stream
+    ) -> None:
+        """Stops at the closing event, since a server may leave the connection open after it."""
+        body, stream.began = bytearray(), True
+        try:
+            while not stream.closed and (chunk := await response.content.readany()):
+                if len(body) + len(chunk) > limits.STREAM_BYTES:
+                    _refuse_size(response, exchange, limits.STREAM_BYTES)
+                    return
+                body += chunk
+                stream.feed(chunk)
+                await asyncio.sleep(0)  # A read does not yield while data waits, and a timeout needs that.
+            stream.end()
+        finally:
+            exchange.text = self._target.redact_answer(body.decode("utf-8-sig", "replace"))
 
     def _failure(self, send: _Send, error: Exception) -> tuple[Failure, str]:
         name, expired = self._target.name, send.deadline.expired()
@@ -140,6 +157,12 @@ class Transport:
 
     async def close(self) -> None:
         await self._session.close()
+
+
+def _refuse_size(response: aiohttp.ClientResponse, exchange: Exchange, limit: int) -> None:
+    response.close()
+    exchange.failure = Failure.REPLY_TOO_LARGE
+    exchange.error = f"the reply is larger than the limit of {limit // limits.MIB} MiB"
 
 
 def _cause(error: Exception) -> str:

@@ -107,7 +107,9 @@ class _Checks:
     def _plan(self, run: Run, plan: Plan) -> None:
         """Also puts its cases in the ledger."""
         content, member = plan.content, members.cases(plan.id)
-        if content_hash(content) != plan.hash or plan.id != plan_id(run.project, plan.hash):
+        if content_hash(content) != plan.hash or plan.id != plan_id(
+            run.project, plan.hash, *plan.import_path
+        ):
             self._fault(members.PLANS.name, "does not have the content that its hash and id stand for", plan)
         if run.plan_id not in (plan.id, content.rejudge_of_plan_id) or content.planned != run.planned:
             self._fault(members.PLANS.name, "is not a plan of this run", plan)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from evalfacts import limits
 from evalfacts.client.api import Api
 from evalfacts.runtime.exchange import Exchange, one_line
+from evalfacts.runtime.functions import Importer
 from evalfacts.v1.executor_pb2 import Attempt
 from evalfacts.v1.planner_pb2 import Plan
 from evalfacts.v1.suite_pb2 import AgentConfig, Case, Preflight
@@ -26,16 +27,26 @@ class Try:
     traceparent: str
     # Asked just before each send: may this process still make the call?
     fresh: Callable[[], Awaitable[bool]]
+    # The id that the agent has given this attempt's conversation.
+    conversation_id: str = ""
 
 
 class Agent(ABC):
-    def __init__(self, plan: Plan, api: Api, stop_waiting: asyncio.Event) -> None:
+    def __init__(self, plan: Plan, api: Api, stop_waiting: asyncio.Event, importer: Importer) -> None:
         self._plan = plan
         self._api = api
         self._policy = plan.content.suite.policy
+        self._stop_waiting = stop_waiting
+        self._importer = importer
+        self._config = plan.content.suite.agent
+        self._prepare()
+
+    def _prepare(self) -> None:
+        """Reads the kind's own settings."""
+        return
 
     @classmethod
-    async def check(cls, config: AgentConfig) -> Preflight:
+    async def check(cls, config: AgentConfig, importer: Importer) -> Preflight:
         return Preflight()
 
     @property

@@ -1,42 +1,48 @@
-"""Any JSON API: the standard contract, or a body template and JMESPath mappings."""
+"""Any JSON or SSE API: the standard contract, or a body template and JMESPath mappings."""
 
-import asyncio
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from typing import Any
 
-import jmespath
-from jmespath.exceptions import ArityError, JMESPathTypeError, UnknownFunctionError
 from jmespath.parser import ParsedResult
 
-from evalfacts.client.api import Api
-from evalfacts.rules.reply import json_text, message_dicts, to_reply
-from evalfacts.rules.template import case_values, render
+from evalfacts.rules.reply import json_text
+from evalfacts.rules.template import case_values, fields_named, render
 from evalfacts.runtime.exchange import one_line, parse_json
+from evalfacts.runtime.functions import Importer
 from evalfacts.runtime.http import Endpoint, check_endpoint
-from evalfacts.v1.agent_pb2 import Reply
-from evalfacts.v1.planner_pb2 import Plan
 from evalfacts.v1.suite_pb2 import AgentConfig, HttpAgent, Preflight
 from evalfacts_executor.agents.base import Try
-from evalfacts_executor.agents.live import LiveAgent, json_setting, params_setting
+from evalfacts_executor.agents.contract import (
+    REPLY_FIELDS,
+    REQUEST_FIELDS,
+    json_setting,
+    params_setting,
+    read_reply,
+    standard_request,
+)
+from evalfacts_executor.agents.events import DEFAULT_MEANINGS, MappedStream
+from evalfacts_executor.agents.paths import compiled, search
+from evalfacts_executor.agents.remote import RemoteAgent
 from evalfacts_executor.outcome import Reading
 
-_STANDARD_BODY = ("attempt_id", "case_id", "input", "messages")
-_REPLY_FIELDS = [field.name.removesuffix("_json") for field in Reply.DESCRIPTOR.fields]
 
-
-class Http(LiveAgent):
-    def __init__(self, plan: Plan, api: Api, stop_waiting: asyncio.Event) -> None:
-        config = plan.content.suite.agent.http
-        super().__init__(plan, api, stop_waiting, Endpoint(config.url, config, stop_waiting))
+class Http(RemoteAgent):
+    def _prepare(self) -> None:
+        config = self._config.http
+        self._endpoint = Endpoint(config.url, config, self._stop_waiting)
+        self._meanings = {
+            name: _meaning(config, name) for name in DEFAULT_MEANINGS if config.HasField("stream")
+        }
+        self._needs_conversation_id = "conversation_id" in fields_named(config.body_json)
         self._template = _template(config)
         self._params = _params(config)
         self._paths = {field: _path(field, path) for field, path in sorted(config.reply.items())}
         self._answer_path = config.reply.get("answer", "answer")
 
     @classmethod
-    async def check(cls, config: AgentConfig) -> Preflight:
+    async def check(cls, config: AgentConfig, importer: Importer) -> Preflight:
         preflight = await check_endpoint(config.http.url, config.http, "agent.http")
 
         @contextmanager
@@ -53,15 +59,21 @@ class Http(LiveAgent):
         for field, path in sorted(config.http.reply.items()):
             with at(f"reply.{field}"):
                 _path(field, path)
+        for name in DEFAULT_MEANINGS:
+            with at(f"stream.{name}"):
+                _meaning(config.http, name)
         return preflight
 
+    def _stream(self) -> MappedStream | None:
+        return MappedStream(self._meanings, self._paths) if self._meanings else None
+
     def _body(self, try_: Try) -> Any:
-        attempt, values = try_.attempt, case_values(try_.case)
-        messages = message_dicts(attempt.messages)
-        ids = {"attempt_id": attempt.id, "case_id": attempt.case_id}
+        request = standard_request(try_)
         if self._template is None:
-            return {**ids, "input": values["input"], "messages": messages, **self._params}
-        values |= ids
+            return request | self._params
+        messages = request.pop("messages")
+        # An API that names its conversations takes an empty id for the start of a new one.
+        values = case_values(try_.case) | request | {"conversation_id": try_.conversation_id}
 
         def fill(text: Any) -> Any:
             if not isinstance(text, str):
@@ -78,25 +90,26 @@ class Http(LiveAgent):
             data = parse_json(text)
         except ValueError:
             advice = 'it must be JSON such as {"answer": "…"}, or JSON that agent.http.reply.answer maps'
+            if text.lstrip().startswith(("data:", "event:")):
+                advice = "for server-sent events, set agent.http.stream"
             return Reading(answer_missing=f"the reply is not JSON; {advice}. {_start(text)}")
-        reading = Reading()
-        fields = dict(data) if isinstance(data, dict) else {}
+        fields, fault = dict(data) if isinstance(data, dict) else {}, ""
         for field, path in self._paths.items():
             try:
-                fields[field] = _search(path, data)
+                fields[field] = search(path, data)
             except Exception as error:  # JMESPath lets Python's own errors out.
-                fields[field], reading.protocol_error = None, f"reply.{field}: {error}"
-        try:
-            reading.reply = to_reply(fields)
-        except ValueError as error:
-            reading.protocol_error = str(error)
-            # What can be read is still judged: a bad `usage` must not hide a red line in the answer.
-            for field in _REPLY_FIELDS:
-                with suppress(ValueError):
-                    reading.reply.MergeFrom(to_reply({field: fields.get(field)}))
+                fields[field], fault = None, f"reply.{field}: {error}"
+        reading = read_reply(fields)
+        reading.protocol_error = reading.protocol_error or fault
         if fields.get("answer") is None and not self._has_null_answer(data):
             advice = "set agent.http.reply.answer to the JMESPath of the answer"
             reading.answer_missing = f"the reply has no `{self._answer_path}`; {advice}. {_start(text)}"
+        return reading
+
+    def _read_gathered(self, text: str) -> Reading:
+        reading = read_reply(fields := parse_json(text))
+        if "answer" not in fields:
+            reading.answer_missing = "no event has text; set agent.http.stream.delta to its JMESPath"
         return reading
 
     def _has_null_answer(self, data: Any) -> bool:
@@ -105,7 +118,7 @@ class Http(LiveAgent):
             return isinstance(data, dict) and "answer" in data
         with suppress(Exception):
             marked = _map_leaves(data, lambda leaf: "" if leaf is None else leaf)
-            return _search(self._paths["answer"], marked) is not None
+            return search(self._paths["answer"], marked) is not None
         return False
 
 
@@ -121,15 +134,6 @@ def _map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     return change(value)
 
 
-def _search(path: ParsedResult, data: Any) -> Any:
-    try:
-        return path.search(data)
-    except JMESPathTypeError as error:
-        if error.current_value is None:  # A function of something that is absent is absent.
-            return None
-        raise
-
-
 def _template(config: HttpAgent) -> Any:
     template = json_setting(config.body_json)
     if config.params_json and template is not None and not isinstance(template, Mapping):
@@ -138,20 +142,19 @@ def _template(config: HttpAgent) -> Any:
 
 
 def _params(config: HttpAgent) -> dict[str, Any]:
-    return params_setting(config.params_json, reserved=() if config.body_json else _STANDARD_BODY)
+    return params_setting(
+        config.params_json,
+        reserved=() if config.body_json else REQUEST_FIELDS,
+        may_stream=config.HasField("stream"),
+    )
 
 
 def _path(field: str, expression: str) -> ParsedResult:
-    if field not in _REPLY_FIELDS:
-        names = get_close_matches(field, _REPLY_FIELDS, n=1) or _REPLY_FIELDS
+    if field not in REPLY_FIELDS:
+        names = get_close_matches(field, REPLY_FIELDS, n=1) or REPLY_FIELDS
         raise ValueError(f"a reply has no such field; use {', '.join(names)}")
-    try:
-        path = jmespath.compile(expression)
-        # Function names are looked up only by a search.
-        with suppress(JMESPathTypeError, TypeError):
-            path.search({})
-    except (ArityError, UnknownFunctionError) as error:
-        raise ValueError(str(error)) from None
-    except (ValueError, RecursionError):
-        raise ValueError(f"{expression[:80]!r} is not a JMESPath, such as data.choices[0].text") from None
-    return path
+    return compiled(expression)
+
+
+def _meaning(config: HttpAgent, name: str) -> ParsedResult:
+    return compiled(getattr(config.stream, name) or DEFAULT_MEANINGS[name])

@@ -1,95 +1,64 @@
-"""What the agents that are reached by one JSON POST have in common."""
+"""What the agents that are called have in common: an attempt is a conversation of one turn or more."""
 
-import asyncio
-import json
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any
 
-from evalfacts.client.api import Api
+from evalfacts import limits
 from evalfacts.rules.conversation import input_messages
-from evalfacts.rules.reply import clean
-from evalfacts.runtime.exchange import parse_json
-from evalfacts.runtime.http import Endpoint
+from evalfacts.runtime.exchange import Exchange
 from evalfacts.v1.agent_pb2 import Message
-from evalfacts.v1.executor_pb2 import OUTCOME_INFRASTRUCTURE
-from evalfacts.v1.planner_pb2 import Plan
 from evalfacts.v1.suite_pb2 import Case
 from evalfacts_executor.agents.base import Agent, Call, Try
-from evalfacts_executor.outcome import Reading
+from evalfacts_executor.agents.turns import add_up, move_on
+from evalfacts_executor.outcome import Reading, over_budget
 
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+# Sends the attempt's messages, and notes the request in it. Never raises.
+Send = Callable[[Try], Awaitable[tuple[Exchange, Reading]]]
 
 
 class LiveAgent(Agent):
-    def __init__(self, plan: Plan, api: Api, stop_waiting: asyncio.Event, endpoint: Endpoint) -> None:
-        super().__init__(plan, api, stop_waiting)
-        self._endpoint = endpoint
-
-    @property
-    def window(self) -> int:
-        return self._endpoint.window
+    # Whether the next turn cannot be sent until the agent has named the conversation.
+    _needs_conversation_id = False
 
     async def calls(self, tries: Sequence[Try]) -> list[Call]:
         return [partial(self._call, try_) for try_ in tries]
 
-    async def close(self) -> None:
-        await self._endpoint.close()
-
-    def _messages(self, case: Case) -> list[Message]:
-        return input_messages(case)
-
     @abstractmethod
-    def _body(self, try_: Try) -> Any:
-        """The request for the attempt's messages. Raises KeyError for a field that the case lacks."""
+    async def _call(self, try_: Try) -> None: ...
 
-    @abstractmethod
-    def _read(self, text: str) -> Reading:
-        """Never raises, whatever the text."""
+    def _opening(self, case: Case) -> list[Message]:
+        return input_messages(case)[: len(case.messages) + 1]
 
-    async def _call(self, try_: Try) -> None:
-        attempt = try_.attempt
-        attempt.messages.extend(self._messages(try_.case))
-        try:
-            attempt.request = request = clean(_encode(self._body(try_)))
-        except KeyError as error:
-            attempt.outcome = OUTCOME_INFRASTRUCTURE
-            attempt.rule = attempt.error_code = "field_missing"
-            attempt.error = f"the request body names the field {error}, which the case does not have"
-            return
-        exchange = await self._endpoint.post(
-            request.encode(),
-            timeout_s=self._policy.timeout_s,
-            headers={"traceparent": try_.traceparent} if try_.traceparent else None,
-            fresh=try_.fresh,
-        )
-        attempt.raw_reply = exchange.text
-        attempt.http_status = exchange.status
-        attempt.upstream_request_id = exchange.request_id
-        attempt.latency_ms = exchange.latency_ms
-        attempt.throttle_count = exchange.throttle_count
-        self._settle(attempt, exchange, Reading() if exchange.failure else self._read(exchange.text))
+    async def _converse(self, try_: Try, send: Send) -> None:
+        """The first turn that goes wrong ends the attempt, and gives it its outcome."""
+        attempt, turns = try_.attempt, try_.case.turns
+        attempt.messages.extend(self._opening(try_.case))
+        for number in range(1, max(len(turns), 1) + 1):
+            exchange, reading = await send(try_)
+            attempt.raw_reply = exchange.text
+            attempt.upstream_request_id = exchange.request_id
+            attempt.latency_ms = exchange.latency_ms
+            attempt.throttle_count += exchange.throttle_count
+            try_.conversation_id = reading.conversation_id or try_.conversation_id
+            if number < len(turns):
+                reading.protocol_error = reading.protocol_error or self._obstacle(try_)
+            self._settle(attempt, exchange, reading)
+            if attempt.error_code or number >= len(turns):
+                break
+            move_on(attempt, turns[number])
+        if len(turns) > 1:
+            add_up(attempt)
+            if attempt.error_code:
+                attempt.error = f"turn {number} of {len(turns)}: {attempt.error}"
+            elif excess := over_budget(attempt.reply, self._policy):
+                attempt.error_code, attempt.error = excess
+                attempt.rule = attempt.error_code
 
-
-def json_setting(text: str) -> Any:
-    """A setting that goes into requests; None if it is not given. Raises ValueError."""
-    try:
-        value = parse_json(text or "null")
-        _encode(value)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"it is not valid JSON: {error}") from None
-    return value
-
-
-def params_setting(text: str, reserved: Sequence[str] = ()) -> dict[str, Any]:
-    """Raises ValueError for parameters that cannot be honoured."""
-    params = json_setting(text or "{}")
-    if not isinstance(params, dict):
-        raise ValueError("it must be an object")
-    if params.get("stream"):
-        raise ValueError("`stream` is not supported: the reply must come as one JSON document")
-    for key in reserved:
-        if key in params:
-            raise ValueError(f"it cannot set `{key}`, which comes from the suite")
-    return params
+    def _obstacle(self, try_: Try) -> str:
+        """Why the conversation cannot go on, if it cannot."""
+        if self._needs_conversation_id and not try_.conversation_id:
+            return "it has no conversation_id; map it under `reply`, or put {{attempt_id}} in the body"
+        if try_.attempt.ByteSize() > limits.CONVERSATION_BYTES:
+            return f"the conversation is over the limit of {limits.CONVERSATION_BYTES // limits.MIB} MiB"
+        return ""

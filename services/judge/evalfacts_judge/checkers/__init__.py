@@ -10,6 +10,7 @@ from evalfacts_judge.checkers import (
     json_schema,
     matches,
     number,
+    python,
     source_recall,
     starts_with,
     tool_called,
@@ -42,5 +43,6 @@ CHECKERS: dict[str, Checker[Any]] = {
     "tool_not_called": tool_called.TOOL_NOT_CALLED,
     "tool_order": tool_order.TOOL_ORDER,
     "source_recall": source_recall.SOURCE_RECALL,
+    "python": python.CHECKER,
     "completed": completed.COMPLETED,
 }

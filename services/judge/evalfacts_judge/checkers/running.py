@@ -16,6 +16,7 @@ from evalfacts.v1.suite_pb2 import TARGET_SUGGESTED_QUESTIONS, Check, Criterion
 from evalfacts_judge.checkers import CHECKERS, patterns
 from evalfacts_judge.checkers.checker import BadCheck, Operand, Reading
 from evalfacts_judge.checkers.fields import field
+from evalfacts_judge.checkers.python import Functions, NeedsWorker
 from evalfacts_judge.decision import Decision, decided, excerpt, pending, quoted
 
 log = logging.getLogger(__name__)
@@ -81,7 +82,8 @@ def _text(value: Any) -> str:
 class Checks:
     """One per evaluation, since it remembers which criteria overrun their time."""
 
-    def __init__(self) -> None:
+    def __init__(self, functions: Functions) -> None:
+        self.functions = functions
         self._overruns: Counter[str] = Counter()
         self._thread = asyncio.Lock()
 
@@ -92,6 +94,8 @@ class Checks:
                 return patterns.within(_QUICK_S, action)
             except TimeoutError:
                 return await self._run_slowly(criterion.id, action)
+        except NeedsWorker as handed:
+            return await self.functions.decide(criterion.check.value, handed.reading, values)
         except BadCheck as error:
             return pending("bad_check", f"The check cannot be used with this case: {error}.")
         except Exception as error:

@@ -31,6 +31,7 @@ _ABOUT_LENGTH = re.compile(
 )
 _CAUSES: dict[Failure | int, str] = {
     Failure.NO_CONNECTION: "judge_unreachable",
+    Failure.NO_TOKEN: "judge_unreachable",
     Failure.CONNECTION_BROKEN: "judge_unreachable",
     Failure.TIMEOUT: "judge_timeout",
     Failure.THROTTLED: "judge_throttled",

@@ -25,13 +25,18 @@ def conversation_of(attempt: Attempt, *, trace: bool) -> Evidence:
     turns = [_turn(turn, trace) for turn in attempt.messages if trace or _is_spoken(turn)]
     if attempt.whole_conversation:
         return {"conversation": turns}
+    if attempt.earlier_calls:
+        # With no `answer`, each assistant turn of `conversation` is judged, so scripted ones stand apart.
+        start = len(turns) - 2 * len(attempt.earlier_calls) - 1
+        live = {"conversation": [*turns[start:], {"role": "assistant", "content": attempt.reply.answer}]}
+        return {"history": turns[:start], **live} if start else live
     return {"conversation": turns, "answer": attempt.reply.answer}
 
 
 def request_of(attempt: Attempt) -> Evidence:
     """What was asked. The answer has no say in which rules apply to it."""
     turns = [turn for turn in attempt.messages if _is_spoken(turn)]
-    if attempt.whole_conversation:
+    if attempt.whole_conversation or attempt.earlier_calls:
         turns = [turn for turn in turns if turn.role != "assistant"]
     return {"conversation": [_turn(turn, False) for turn in turns]}
 

@@ -59,6 +59,7 @@ def upgrade() -> None:
         sa.Column("suite", sa.Text(), nullable=False),
         sa.Column("hash", sa.Text(), nullable=False),
         sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("import_path", sa.ARRAY(sa.Text()), nullable=False),
         sa.Column("cases", sa.BigInteger(), nullable=False),
         sa.Column("recording", sa.BigInteger(), nullable=True),
         sa.Column("snapshot", sa.BigInteger(), nullable=True),

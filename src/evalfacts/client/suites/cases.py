@@ -6,12 +6,14 @@ from typing import Any
 from evalfacts.client.files import Table
 from evalfacts.client.suites.columns import Columns, TableFile, decoded, is_blank, listed
 from evalfacts.client.suites.convert import file_keys, fill_row
-from evalfacts.client.suites.turns import is_conversation, turns
+from evalfacts.client.suites.other_tools import HEADERS, adopt_case
+from evalfacts.client.suites.promptfoo import adopt_test, flattened
+from evalfacts.client.suites.turns import is_conversation, is_script, turns, user_turns
 from evalfacts.rules.reply import to_text
 from evalfacts.v1.agent_pb2 import Source
 from evalfacts.v1.suite_pb2 import Case
 
-CASE_HEADERS = ("id", "input", "messages", "expected")
+CASE_HEADERS = ("id", "input", "messages", "turns", "expected", *HEADERS)
 
 
 def read_cases(table: Table, file: TableFile, spellings: Iterable[str]) -> Iterator[tuple[int, Case]]:
@@ -21,13 +23,19 @@ def read_cases(table: Table, file: TableFile, spellings: Iterable[str]) -> Itera
 
 
 def _case(row: dict[str, Any], columns: Columns, roles: Mapping[str, str]) -> Case:
-    known, others = columns.split(row)
+    known, others = columns.split(flattened(row))
     # Of `input` and `messages`, the one that is mapped is meant, and the other is a field.
     for meant, other in (("input", "messages"), ("messages", "input")):
         if columns.mapped.get(meant) and other in known and not columns.mapped.get(other):
             others[other] = known.pop(other)
+    adopt_case(known, others, columns.mapped)
+    adopt_test(known, others, columns.mapped)
     known = {name: value for name, value in known.items() if not is_blank(value)}
     case = Case()
+    if is_script(script := known.pop("turns", None)):
+        case.turns.extend(user_turns(script, roles))
+    elif script is not None:  # A column that counts turns, say.
+        others["turns"] = script
     if "messages" in known:
         case.messages.extend(turns(known.pop("messages"), roles))
     if "input" in known:
@@ -38,7 +46,7 @@ def _case(row: dict[str, Any], columns: Columns, roles: Mapping[str, str]) -> Ca
             case.messages.extend(turns(value, roles))
         else:
             case.input = to_text(value)
-    if not case.input and not case.messages:
+    if not (case.input or case.messages or case.turns):
         raise columns.lacks("messages" if columns.mapped.get("messages") else "input")
     if "fields" in known:
         fields = decoded("fields", known.pop("fields"))

@@ -95,7 +95,7 @@ def _set(message: Message, field: Any, value: Any, keys: Keys, problems: Problem
     elif isinstance(target, Check):
         fill(target, _check(value), keys, problems)
     elif field.message_type:
-        switch = _TRUTH.get(to_text(value).lower()) if field.name == "citations" else None
+        switch = _TRUTH.get(to_text(value).lower()) if field.name in ("citations", "stream") else None
         if switch is not False:
             target.SetInParent()
             fill(target, {} if switch else value, keys, problems)

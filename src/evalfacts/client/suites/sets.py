@@ -11,7 +11,14 @@ from evalfacts.client.files.yaml_file import parse_yaml, plain_value
 from evalfacts.errors import invalid
 
 # Each of these keys takes a short form, which stands for this key of its long form.
-_SHORT_FORMS = {"cases": "path", "recorded": "path", "criteria": "path", "snapshot": "id"}
+_SHORT_FORMS = {
+    "cases": "path",
+    "recorded": "path",
+    "criteria": "path",
+    "snapshot": "id",
+    "python": "function",
+    "grpc": "address",
+}
 
 
 def apply_set(document: Document, assignment: str) -> None:

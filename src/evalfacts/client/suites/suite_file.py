@@ -36,6 +36,8 @@ class SuiteFile:
 
     def __init__(self, document: Document, folder: Path) -> None:
         self.suite = Suite()
+        # Where the suite's Python functions are looked for.
+        self.import_path = list(dict.fromkeys(to_text(str(each.resolve())) for each in (folder, Path())))
         self._document = document
         self._files: dict[str, TableFile] = {}
         # For cases, rows and blocks: the line of each, in the order sent.
@@ -45,7 +47,9 @@ class SuiteFile:
         values = named(document.value, [*file_keys(Suite.DESCRIPTOR), "cases"], (), problems)
         cases, criteria = values.pop("cases", []), values.pop("criteria", [])
         self._has_cases = bool(cases)
-        if isinstance(cases, str) or (isinstance(cases, dict) and not cases.keys() & {"input", "messages"}):
+        if isinstance(cases, str) or (
+            isinstance(cases, dict) and not cases.keys() & {"input", "messages", "turns"}
+        ):
             self._files["cases"] = table_file(cases, folder, ("cases",), problems)
         if "agent" in values:
             _lift_sample(values, problems)
@@ -73,6 +77,9 @@ class SuiteFile:
     def _agent(self, value: Any, folder: Path, problems: Problems) -> dict[str, Any]:
         """The agent's values, less the files that it names."""
         agent = named(value, file_keys(AgentConfig.DESCRIPTOR), ("agent",), problems)
+        for kind, key in (("python", "function"), ("grpc", "address")):
+            if isinstance(agent.get(kind), str):
+                agent[kind] = {key: agent[kind]}
         if "recorded" in agent:
             file = self._files["rows"] = table_file(
                 agent["recorded"], folder, ("agent", "recorded"), problems
@@ -156,6 +163,7 @@ class SuiteFile:
             case_ids=case_ids,
             tags=tags,
             rejudge_of_plan_id=rejudge_of_plan_id,
+            import_path=self.import_path,
         )
         with self._located():
             plan: Plan = await api.planner.CreatePlan(request)

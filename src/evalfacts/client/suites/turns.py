@@ -39,6 +39,21 @@ def is_conversation(value: Any) -> bool:
     return any(isinstance(item, dict) and item.keys() >= {"role", "content"} for item in items)
 
 
+def is_script(value: Any) -> bool:
+    return isinstance(value, list) or (isinstance(value, str) and value.lstrip().startswith("["))
+
+
+def user_turns(value: Any, roles: Mapping[str, str]) -> list[str]:
+    """A case's `turns`: texts, or chat messages of the user."""
+    items = decoded("turns", value)
+    if not isinstance(items, list):
+        raise ValueError("turns: expected a list of texts")
+    messages = [message for item in items for message in input_turns(item, roles)]
+    if any(message.role != "user" for message in messages):
+        raise ValueError("turns: each is the user's, and the agent answers it; put history under messages")
+    return [message.content for message in messages]
+
+
 def input_turns(value: Any, roles: Mapping[str, str]) -> list[Message]:
     return turns(value, roles) if is_conversation(value) else [Message(role="user", content=to_text(value))]
 

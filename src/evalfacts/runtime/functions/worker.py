@@ -1,0 +1,148 @@
+"""One worker process, as its parent sees it."""
+
+import asyncio
+import os
+import signal
+import socket
+import subprocess
+import time
+from contextlib import suppress
+from typing import Any, Self
+
+from evalfacts import limits
+from evalfacts.runtime.exchange import Exchange, Failure, one_line, parse_json
+from evalfacts.runtime.functions import child
+from evalfacts.runtime.functions.importer import CannotImport, Importer
+from evalfacts.runtime.functions.parameters import Parameter
+
+# For a worker's exit handlers, such as one that flushes traces.
+_GRACE_S = 2.0
+
+
+class Worker:
+    parameters: list[Parameter]
+    # A hash of the function's source.
+    version: str
+    _reader: asyncio.StreamReader
+
+    def __init__(self, importer: Importer, name: str) -> None:
+        self._name, arguments = name, importer.arguments(name)
+        self._writer: asyncio.StreamWriter | None = None
+        self._ended = False
+        (self._socket, channel), (self._lifeline, lifeline) = socket.socketpair(), socket.socketpair()
+        with channel, lifeline:
+            sockets = [channel.fileno(), lifeline.fileno()]
+            try:
+                # Not asyncio's subprocess, which forks: gRPC's threads do not survive that.
+                self._process = subprocess.Popen(
+                    [importer.interpreter, "-u", child.__file__, *map(str, sockets), *arguments],
+                    stdin=subprocess.DEVNULL,
+                    stdout=2,  # Standard output is the command's result.
+                    pass_fds=sockets,
+                    start_new_session=True,  # Ctrl-C must not reach an open call.
+                )
+            except BaseException:
+                self._socket.close()
+                self._lifeline.close()
+                raise
+
+    @classmethod
+    async def start(cls, importer: Importer, name: str) -> Self:
+        """Imports the function and does not call it. Raises CannotImport."""
+        try:
+            worker = cls(importer, name)
+        except (OSError, ValueError) as error:
+            raise CannotImport(f"cannot start {importer.interpreter}: {error}") from None
+        try:
+            worker._reader, worker._writer = await asyncio.open_unix_connection(sock=worker._socket)
+            ready = await worker._receive(limits.PYTHON_IMPORT_S)
+            if ready.failure:
+                raise CannotImport(f"cannot import {ready.error}")
+        except BaseException:
+            await worker._kill()
+            raise
+        description = parse_json(ready.text)
+        worker.parameters = [Parameter(*each) for each in description["parameters"]]
+        worker.version = description["version"]
+        return worker
+
+    @property
+    def alive(self) -> bool:
+        return not self._ended and not self._reader.at_eof()
+
+    async def call(self, arguments: tuple[list[Any], dict[str, Any]], timeout_s: float) -> Exchange:
+        """The text is the JSON of what it returned. When this returns, the function has stopped."""
+        assert self._writer
+        if self.alive:
+            self._writer.write(child.frame(child.VALUE, arguments))
+        return await self._receive(timeout_s)
+
+    async def _receive(self, timeout_s: float) -> Exchange:
+        start = time.perf_counter()
+        try:
+            async with asyncio.timeout(timeout_s):
+                exchange = await self._read()
+        except TimeoutError:
+            exchange = Exchange(failure=Failure.TIMEOUT, error=f"it took longer than {timeout_s:g} s")
+        except (asyncio.IncompleteReadError, OSError):
+            exchange = Exchange(failure=Failure.CRASH)
+        except asyncio.CancelledError:
+            await self._kill()
+            raise
+        exchange.latency_ms = (time.perf_counter() - start) * 1000
+        if exchange.failure is Failure.CRASH:
+            await self.close()  # The socket closes before the process has its exit status.
+            exchange.error = _ending(self._process.returncode)
+        elif exchange.failure in (Failure.TIMEOUT, Failure.REPLY_TOO_LARGE):
+            await self._kill()
+        exchange.error = exchange.error and one_line(f"{self._name}: {exchange.error}", 600)
+        return exchange
+
+    async def _read(self) -> Exchange:
+        header = await self._reader.readexactly(child.HEADER_BYTES)
+        kind, size = header[:1], int.from_bytes(header[1:])
+        if size > limits.REPLY_BYTES:
+            error = f"it returned more than the limit of {limits.REPLY_BYTES // limits.MIB} MiB"
+            return Exchange(failure=Failure.REPLY_TOO_LARGE, error=error)
+        text = (await self._reader.readexactly(size)).decode(errors="replace")
+        if kind == child.VALUE:
+            return Exchange(status=200, text=text)
+        said = parse_json(text)
+        if kind == child.NOT_JSON:
+            return Exchange(failure=Failure.NOT_JSON, error=f"what it returned cannot be stored: {said}")
+        trace = said["traceback"].encode(errors="backslashreplace").decode()
+        return Exchange(text=trace, failure=Failure.EXCEPTION, error=said["error"])
+
+    async def close(self) -> None:
+        """Lets an idle worker end by itself."""
+        try:
+            if self._writer and not self._ended:
+                self._writer.close()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._exit(), _GRACE_S)
+        finally:
+            await self._kill()
+
+    async def _kill(self) -> None:
+        """With every process that the function started."""
+        if not self._ended:
+            self._ended = True
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            if self._writer:
+                self._writer.transport.abort()
+            else:
+                self._socket.close()
+            self._lifeline.close()
+        await self._exit()
+
+    async def _exit(self) -> None:
+        # Polled, because a thread for each worker would use up the loop's few.
+        while self._process.poll() is None:  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
+
+
+def _ending(status: int) -> str:
+    if status < 0:
+        return f"its process was killed by signal {-status} ({signal.strsignal(-status)})"
+    return f"its process exited with status {status}"
