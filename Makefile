@@ -4,7 +4,7 @@ UV := $(if $(shell command -v uv),uv,.tools/uv/bin/uv)
 # For the tests and benchmarks that make environments of their own.
 export PATH := $(PATH):$(CURDIR)/.tools/uv/bin
 
-.PHONY: install demo test lint stubs bench bench-comparison bench-logs bench-audit test-real-model environment servers
+.PHONY: install demo test lint stubs bench bench-comparison bench-logs bench-python bench-audit test-real-model environment servers
 
 install: environment servers
 
@@ -34,6 +34,9 @@ bench-audit: install
 bench-comparison: install
 	$(BIN)/python -m benchmarks.simulation
 	$(BIN)/python -m benchmarks.comparison $(ARGS)
+
+bench-python: install
+	$(BIN)/python -m benchmarks.python_agent $(ARGS)
 
 bench-logs: install
 	$(BIN)/python -m benchmarks.logs $(ARGS)

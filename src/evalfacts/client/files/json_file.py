@@ -139,9 +139,16 @@ def _values(text: str, name: str, at: int, closing: str) -> Iterator[tuple[int, 
         raise invalid(f"{name}:{line}", "broken JSON: there is more after the list's end")
 
 
-def wrapper_key(value: Any) -> str | None:
+def wrapper_key(value: Any, name: str) -> str | None:
     """The key of the rows in a file such as {"version": 1, "cases": [...]}."""
     keys = [key for key in WRAPPERS if isinstance(value.get(key), list)] if isinstance(value, dict) else []
+    if keys == ["tests"]:
+        # A whole promptfoo configuration, in which these would add assertions or tests.
+        files = [test for test in value["tests"] if isinstance(test, str) and test.startswith("file://")]
+        for part in [*(key for key in ("defaultTest", "scenarios") if value.get(key)), *files]:
+            raise invalid(
+                name, f"promptfoo's {shown(part)} is not read; put what it holds in the suite or the tests"
+            )
     return keys[0] if len(keys) == 1 else None
 
 
@@ -154,7 +161,7 @@ def json_rows(path: Path) -> Iterator[tuple[int, Any]]:
         return
     values = _values(text, str(path), start, closing="")
     first, second = next(values, None), next(values, None)
-    if first and not second and (key := wrapper_key(first[1])):
+    if first and not second and (key := wrapper_key(first[1], str(path))):
         lines = _lines(text, max_depth=2)
         yield from ((lines[key, index], row) for index, row in enumerate(first[1][key]))
     else:

@@ -49,7 +49,7 @@ class Table:
                 return cls(str(path), json_rows(path))
             case ".yaml" | ".yml":
                 document = read_yaml(path)
-                key = wrapper_key(document.value)
+                key = wrapper_key(document.value, document.name)
                 return cls.of(document, (key,) if key else ())
         raise invalid(str(path), "expected a .csv, .tsv, .xlsx, .json, .jsonl or .yaml file")
 

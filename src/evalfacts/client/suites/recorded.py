@@ -7,6 +7,8 @@ from typing import Any
 from evalfacts.client.files.names import folded, shown
 from evalfacts.client.suites.columns import Columns, TableFile, decoded, is_blank, listed
 from evalfacts.client.suites.convert import file_keys
+from evalfacts.client.suites.other_tools import HEADERS, adopt_recorded
+from evalfacts.client.suites.promptfoo import asserting
 from evalfacts.client.suites.sessions import Part, Sessions
 from evalfacts.client.suites.times import Time, parse_time
 from evalfacts.client.suites.turns import input_turns, take_reasoning, turns
@@ -33,7 +35,7 @@ def read_recorded(
 
 class _Log:
     def __init__(self, file: TableFile, spellings: Iterable[str], has_cases: bool) -> None:
-        self._table = file.open(_HEADERS)
+        self._table = file.open([*_HEADERS, *HEADERS])
         self._columns = Columns(file.fields, _KNOWN, ["expected", "intent", "tags", *spellings])
         self._mapped = {name for name, source in self._columns.mapped.items() if source}
         self._roles = file.roles
@@ -57,6 +59,9 @@ class _Log:
     def _row(self, cells: dict[str, Any]) -> RecordedRow | Part:
         """Each step takes from `known` what it uses. What is left joins the metadata."""
         known, others = self._columns.split(cells)
+        adopt_recorded(known, others, self._columns.mapped)
+        if not self._has_cases and asserting(others, self._columns.mapped):
+            raise ValueError("its assertions would go unchecked; name this file under `cases` too")
         row = RecordedRow(case_id=to_text(known.pop("case_id", None)).strip())
         if not row.case_id and "case_id" in self._mapped:
             raise self._columns.lacks("case_id")
