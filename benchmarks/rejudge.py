@@ -46,7 +46,11 @@ def bench(url: str, attempts: int, folder: Path, settings: Settings) -> None:
         "env": {**os.environ, "EVALFACTS_HOME": str(settings.home), "EVALFACTS_ACTOR": settings.actor},
     }
     suite = job.suite(url, attempts)
-    (folder / "suite.json").write_text(json.dumps(suite))
+    exact, pattern, polite = suite.pop("criteria")
+    # Only the attempts that will be overridden have a rule for the model, so no rejudge calls it.
+    for case in suite["cases"][: OVERRIDES // suite["n"]]:
+        case["criteria"] = [polite]
+    (folder / "suite.json").write_text(json.dumps({**suite, "criteria": [exact, pattern]}))
     subprocess.run([COMMAND, "run", "suite.json"], check=True, stdout=subprocess.DEVNULL, **options)
 
     times = asyncio.run(override_ms(settings))
@@ -55,12 +59,11 @@ def bench(url: str, attempts: int, folder: Path, settings: Settings) -> None:
         f"{attempts:,} attempts: one override, median {median:.0f} ms, slowest {slowest:.0f} ms (target: 200)"
     )
 
-    # Every attempt now fails, so every verdict is reported as flipped too.
-    exact, pattern, polite = suite["criteria"]
-    changed = [exact, {**pattern, "check": {"regex": r"\d+ weeks"}}, polite]
+    # Each rejudge flips nearly every verdict, which is the most that its report can have to count.
+    never = {**pattern, "check": {"regex": r"\d+ weeks"}}
     for name, criteria, flags, failed in [
-        ("one checker changed, the model's judgments reused", changed, [], attempts),
-        ("checkers alone, with --all", [exact, pattern], ["--all"], 0),
+        ("one checker changed", [exact, never], [], attempts),
+        ("every checker run again", [exact, pattern], ["--all"], len(times)),
     ]:
         (folder / "suite.json").write_text(json.dumps({**suite, "criteria": criteria}))
         command = [COMMAND, "rejudge", "latest", "--suite", "suite.json", *flags, "--format", "json"]
