@@ -111,6 +111,8 @@ results = Table(
     ForeignKeyConstraint(
         ["run_id", "case_index", "slot", "try_number"], list(starts.primary_key), name="intent_comes_first"
     ),
+    # Without it, checking that key makes a purge quadratic. The run is not first, so no listing can pick it.
+    Index("results_by_try", "try_number", "run_id", "case_index", "slot"),
     UniqueConstraint("attempt_id", "late", name="an_attempt_seals_once"),
     Index(
         "one_product_attempt_a_slot",

@@ -201,6 +201,7 @@ def upgrade() -> None:
         unique=True,
         postgresql_where=sa.text("outcome = 'product'"),
     )
+    op.create_index("results_by_try", "results", ["try_number", "run_id", "case_index", "slot"], unique=False)
     op.create_index(
         "results_by_upstream",
         "results",
