@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from evalfacts.runtime.functions import Importer
 from evalfacts.runtime.http import Endpoint
 from evalfacts.v1.executor_pb2 import Attempt
 from evalfacts.v1.planner_pb2 import Plan
@@ -57,22 +58,35 @@ async def raw_server():
 
 
 @pytest.fixture
-def attempt(stop_waiting):
-    """`await attempt(agent_config, case, **policy)` makes one call and returns its Attempt."""
+async def agent_of(stop_waiting, tmp_path):
+    """`agent_of(config, **policy)` gives `call(case)`, which returns an Attempt. Modules are in tmp_path."""
+    agents = []
 
     async def fresh():
         return True
 
-    async def call(config, case=None, **policy):
+    def make(config, **policy):
         policy = {"timeout_s": 20, "infrastructure_error_codes": ["chat_*", "embedding_*"], **policy}
-        agent = open_agent(Plan(content={"suite": {"agent": config, "policy": policy}}), None, stop_waiting)
-        case = case or Case(id="c1", input="Hello?")
-        try_ = Try(Attempt(id="a" * 32, case_id=case.id), case, f"00-{'a' * 32}-{'b' * 16}-01", fresh)
-        try:
+        plan = Plan(content={"suite": {"agent": config, "policy": policy}})
+        agents.append(
+            agent := open_agent(plan, None, stop_waiting, Importer(folders=(str(tmp_path),), allowed=None))
+        )
+
+        async def call(case=None, attempt_id="a" * 32):
+            case = Case(id="c1", input=case or "Hello?") if not isinstance(case, Case) else case
+            try_ = Try(Attempt(id=attempt_id, case_id=case.id), case, f"00-{attempt_id}-{'b' * 16}-01", fresh)
             (run,) = await agent.calls([try_])
             await run()
-        finally:
-            await agent.close()
-        return try_.attempt
+            return try_.attempt
 
-    return call
+        return call
+
+    yield make
+    for agent in agents:
+        await agent.close()
+
+
+@pytest.fixture
+def attempt(agent_of):
+    """`await attempt(agent_config, case, **policy)` makes one call and returns its Attempt."""
+    return lambda config, case=None, **policy: agent_of(config, **policy)(case)

@@ -1,21 +1,18 @@
 """A worker's program. It runs in the user's interpreter, which may be older and lack evalfacts.
 
-Arguments: a socket, the lifeline, `module:function`, and folders to import from.
+Arguments: a socket, `module:function`, and folders to import from.
 A frame is one of the bytes below, a length of four bytes, and that much JSON.
 """
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import importlib
 import inspect
 import json
 import os
-import signal
 import socket
 import sys
-import threading
 import traceback
 from functools import lru_cache, reduce
 from pathlib import Path
@@ -39,20 +36,6 @@ def _plain(value: Any) -> Any:
     if str(value) == repr(value):
         raise TypeError(f"a {type(value).__name__} is not text or JSON")
     return str(value)  # a date, a UUID, a Decimal
-
-
-def _die_with_parent(lifeline: int) -> None:
-    """The parent holds the other end and never writes, so however it ends, the lifeline wakes."""
-    if hasattr(fcntl, "F_SETSIG"):  # The kernel does it, even while a function holds the GIL.
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-
-    def watch() -> None:
-        os.read(lifeline, 1)
-        os.killpg(0, signal.SIGKILL)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def _source_hash(function: Any, module: Any, folders: list[str]) -> str:
@@ -120,8 +103,7 @@ def _call(function: Any, positional: list[Any], named: dict[str, Any]) -> bytes:
         return frame(NOT_JSON, str(error))
 
 
-def main(channel_fd: str, lifeline: str, name: str, *folders: str) -> None:
-    _die_with_parent(int(lifeline))
+def main(channel_fd: str, name: str, *folders: str) -> None:
     channel = socket.socket(fileno=int(channel_fd))
     # A process that the function starts must not hold the socket open, or a crash would look like a hang.
     channel.set_inheritable(False)

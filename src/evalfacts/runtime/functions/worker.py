@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import Any, Self
 
 from evalfacts import limits
@@ -17,6 +17,9 @@ from evalfacts.runtime.functions.parameters import Parameter
 
 # For a worker's exit handlers, such as one that flushes traces.
 _GRACE_S = 2.0
+# Only we hold its input open, so however we end, it kills the worker's process group. A thread in the
+# worker could not, while a function holds the GIL.
+_WATCHDOG = 'read _; kill -s KILL -- "-$0"'
 
 
 class Worker:
@@ -25,46 +28,44 @@ class Worker:
     version: str
     _reader: asyncio.StreamReader
 
-    def __init__(self, importer: Importer, name: str) -> None:
-        self._name, arguments = name, importer.arguments(name)
+    def __init__(self, importer: Importer, name: str, channel: socket.socket) -> None:
+        self._name, self._ended = name, False
         self._writer: asyncio.StreamWriter | None = None
-        self._ended = False
-        (self._socket, channel), (self._lifeline, lifeline) = socket.socketpair(), socket.socketpair()
-        with channel, lifeline:
-            sockets = [channel.fileno(), lifeline.fileno()]
-            try:
-                # Not asyncio's subprocess, which forks: gRPC's threads do not survive that.
-                self._process = subprocess.Popen(
-                    [importer.interpreter, "-u", child.__file__, *map(str, sockets), *arguments],
-                    stdin=subprocess.DEVNULL,
-                    stdout=2,  # Standard output is the command's result.
-                    pass_fds=sockets,
-                    start_new_session=True,  # Ctrl-C must not reach an open call.
-                )
-            except BaseException:
-                self._socket.close()
-                self._lifeline.close()
-                raise
+        self._watchdog: subprocess.Popen[bytes] | None = None
+        # Not asyncio's subprocess, which forks: gRPC's threads do not survive that.
+        self._process = subprocess.Popen(
+            [importer.interpreter, "-u", child.__file__, str(channel.fileno()), *importer.arguments(name)],
+            stdin=subprocess.DEVNULL,
+            stdout=2,  # Standard output is the command's result.
+            pass_fds=[channel.fileno()],
+            start_new_session=True,  # Ctrl-C must not reach an open call.
+        )
 
     @classmethod
     async def start(cls, importer: Importer, name: str) -> Self:
         """Imports the function and does not call it. Raises CannotImport."""
         try:
-            worker = cls(importer, name)
+            async with AsyncExitStack() as unless_ready:
+                ours, theirs = socket.socketpair()
+                unless_ready.enter_context(ours)
+                with theirs:
+                    worker = cls(importer, name, theirs)
+                unless_ready.push_async_callback(worker._kill)
+                await worker._greet(ours)
+                unless_ready.pop_all()
         except (OSError, ValueError) as error:
             raise CannotImport(f"cannot start {importer.interpreter}: {error}") from None
-        try:
-            worker._reader, worker._writer = await asyncio.open_unix_connection(sock=worker._socket)
-            ready = await worker._receive(limits.PYTHON_IMPORT_S)
-            if ready.failure:
-                raise CannotImport(f"cannot import {ready.error}")
-        except BaseException:
-            await worker._kill()
-            raise
-        description = parse_json(ready.text)
-        worker.parameters = [Parameter(*each) for each in description["parameters"]]
-        worker.version = description["version"]
         return worker
+
+    async def _greet(self, channel: socket.socket) -> None:
+        self._watchdog = _watchdog(self._process.pid)
+        self._reader, self._writer = await asyncio.open_unix_connection(sock=channel)
+        ready = await self._receive(limits.PYTHON_IMPORT_S)
+        if ready.failure:
+            raise CannotImport(f"cannot import {ready.error}")
+        description = parse_json(ready.text)
+        self.parameters = [Parameter(*each) for each in description["parameters"]]
+        self.version = description["version"]
 
     @property
     def alive(self) -> bool:
@@ -119,7 +120,7 @@ class Worker:
             if self._writer and not self._ended:
                 self._writer.close()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._exit(), _GRACE_S)
+                    await asyncio.wait_for(_exit_of(self._process), _GRACE_S)
         finally:
             await self._kill()
 
@@ -131,15 +132,27 @@ class Worker:
                 os.killpg(self._process.pid, signal.SIGKILL)
             if self._writer:
                 self._writer.transport.abort()
-            else:
-                self._socket.close()
-            self._lifeline.close()
-        await self._exit()
+            if self._watchdog and self._watchdog.stdin:
+                self._watchdog.kill()
+                self._watchdog.stdin.close()
+        for process in filter(None, (self._process, self._watchdog)):
+            await _exit_of(process)
 
-    async def _exit(self) -> None:
-        # Polled, because a thread for each worker would use up the loop's few.
-        while self._process.poll() is None:  # noqa: ASYNC110
-            await asyncio.sleep(0.005)
+
+def _watchdog(group: int) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _WATCHDOG, str(group)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+async def _exit_of(process: subprocess.Popen[bytes]) -> None:
+    # Polled, because a thread for each worker would use up the loop's few.
+    while process.poll() is None:  # noqa: ASYNC110
+        await asyncio.sleep(0.005)
 
 
 def _ending(status: int) -> str:
