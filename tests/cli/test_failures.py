@@ -1,3 +1,4 @@
+import logging
 import os
 import subprocess
 from contextlib import asynccontextmanager
@@ -7,8 +8,9 @@ from unittest.mock import AsyncMock
 import grpc
 import pytest
 
-from evalfacts.cli.process import plain_errors
 from evalfacts.actions.watching import until_settled
+from evalfacts.cli import terminal
+from evalfacts.cli.process import plain_errors
 from evalfacts.client.api import Connection
 from evalfacts.errors import Refused
 from evalfacts.settings import SERVICES, Settings
@@ -24,6 +26,22 @@ def test_an_unexpected_error_exits_2_with_a_traceback_only_for_debugging(debug, 
     lines = capsys.readouterr().err.splitlines()
     assert lines[-1].startswith("error: RuntimeError: first (")
     assert (len(lines) > 1) == bool(debug)
+
+
+def test_a_warning_that_repeats_is_shown_once(capsys):
+    log = logging.Logger("exporter")
+    log.addHandler(terminal._Log(tracebacks=False))
+    for text in ("no collector; again in 1.1 s", "no collector; again in 2.3 s", "no database"):
+        log.warning(text)
+    assert capsys.readouterr().err.splitlines() == ["no collector; again in 1.1 s", "no database"]
+
+
+def test_a_token_may_end_in_a_line_break_and_one_that_cannot_be_sent_is_refused(monkeypatch):
+    monkeypatch.setenv("EVALFACTS_TOKEN", "abc\n")
+    assert Settings.from_environment().token == "abc"
+    monkeypatch.setenv("EVALFACTS_TOKEN", "sécret")
+    with pytest.raises(Refused, match="EVALFACTS_TOKEN: must be printable ASCII"):
+        Settings.from_environment()
 
 
 def test_a_closed_pipe_is_quiet_and_is_not_taken_for_a_verdict(tmp_path):

@@ -52,7 +52,7 @@ def test_wrapping_counts_cells_and_loses_nothing():
 def test_a_rate_is_all_or_none_only_when_it_is():
     rates = [0, 1e-6, 0.5, 0.975, 0.99999, 1]
     assert list(map(percent, rates)) == ["0%", "<0.1%", "50%", "97.5%", ">99.9%", "100%"]
-    assert list(map(chance, rates)) == ["0.000", "0.001", "0.500", "0.975", "0.999", "1.000"]
+    assert list(map(chance, rates)) == ["0.000", "<0.001", "0.500", "0.975", ">0.999", "1.000"]
 
 
 def test_progress_says_what_is_done_and_what_is_wrong():

@@ -41,19 +41,21 @@ def sample_size(size: int, sampled_from: int) -> str:
     return f"a sample of {size:,} of {sampled_from:,}" if sampled_from else f"{size:,}"
 
 
-def _off_the_ends(fraction: float) -> float:
-    """Only all is shown as all, and only none as none."""
-    return fraction if fraction in (0, 1) else min(max(fraction, 0.001), 0.999)
+def _off_the_ends(fraction: float) -> tuple[str, float]:
+    """Only all is shown as all, and only none as none. What is nearly either is shown as a bound."""
+    if 0 < fraction < 0.001:
+        return "<", 0.001
+    return (">", 0.999) if 0.999 < fraction < 1 else ("", fraction)
 
 
 def percent(fraction: float) -> str:
-    shown = _off_the_ends(fraction)
-    bound = "" if shown == fraction else "<" if shown > fraction else ">"
+    bound, shown = _off_the_ends(fraction)
     return f"{bound}{100 * shown:.1f}".removesuffix(".0") + "%"
 
 
 def chance(fraction: float) -> str:
-    return f"{_off_the_ends(fraction):.3f}"
+    bound, shown = _off_the_ends(fraction)
+    return f"{bound}{shown:.3f}"
 
 
 def local_time(time: Timestamp, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
