@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalfacts import limits
-from evalfacts.client.override_file import COLUMNS, read_overrides
+from evalfacts.client.override_file import read_overrides
 from evalfacts.errors import Refused
 from evalfacts.v1.judge_pb2 import STATUS_FOLLOWED, STATUS_NOT_APPLICABLE
 
@@ -65,5 +65,6 @@ def test_a_file_past_the_limit_is_refused_where_it_passes_it(tmp_path, monkeypat
 def test_a_claim_comes_back_from_a_sheet_that_guards_against_formulas(tmp_path_factory, text):
     path, claim = tmp_path_factory.mktemp("sheet") / "o.csv", f"={text}"
     with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([COLUMNS, ["a", "citation_support", "partial", "r", "1", f"'{claim}", ""]])
+        file.write(HEADER.replace("\n", ",source_id,claim\n"))
+        csv.writer(file).writerow(["a", "citation_support", "partial", "r", "1", f"'{claim}"])
     assert read_overrides(path).overrides[0].citation.claim == claim
