@@ -3,10 +3,12 @@
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "Comparison",
     "Progress",
     "Refused",
     "Report",
     "cancel",
+    "compare",
     "override",
     "override_from",
     "rejudge",
@@ -17,8 +19,17 @@ __all__ = [
 
 if TYPE_CHECKING:
     from evalfacts.errors import Refused
-    from evalfacts.sdk.operations import cancel, override, override_from, rejudge, report, resume, run
-    from evalfacts.sdk.results import Progress, Report
+    from evalfacts.sdk.operations import (
+        cancel,
+        compare,
+        override,
+        override_from,
+        rejudge,
+        report,
+        resume,
+        run,
+    )
+    from evalfacts.sdk.results import Comparison, Progress, Report
 else:
     # The client loads on first use, since every command and every pytest run imports this module.
     def __getattr__(name):

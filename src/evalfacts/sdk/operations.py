@@ -2,24 +2,27 @@
 
 import asyncio
 import os
+import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from evalfacts import limits
-from evalfacts.actions import overriding
+from evalfacts.actions import comparing, overriding
 from evalfacts.actions.rejudging import plan_rejudge, start_rejudge
 from evalfacts.actions.running import cancel_run, resume_run, start_run
 from evalfacts.actions.watching import watch
 from evalfacts.client.api import Api
+from evalfacts.client.comparison_document import comparison_document
 from evalfacts.client.documents import Document
 from evalfacts.client.reading import whole_report
 from evalfacts.errors import invalid
 from evalfacts.local.session import Session, connect
 from evalfacts.rules.reply import to_text
 from evalfacts.sdk.background import Caller, call
-from evalfacts.sdk.results import Progress, Report
+from evalfacts.sdk.results import Comparison, Progress, Report
 from evalfacts.sdk.suites import SuiteLike, assignments, read_suite, refuse_in_worker
 from evalfacts.settings import Settings
 from evalfacts.v1 import aggregator_pb2
@@ -135,9 +138,25 @@ def override_from(run: RunLike, path: str | os.PathLike[str], *, reviewer: str =
     return call(lambda _: overriding.override_from(_id(run), Path(path), reviewer)).document()
 
 
+def compare(baseline: RunLike | os.PathLike[str], run: RunLike | os.PathLike[str] = "latest") -> Comparison:
+    """Either may be an exported bundle. A report stands for its own evaluation, even after a rejudge."""
+    first, second = (
+        comparing.Stored(side.run_id, side.evaluation_id)
+        if isinstance(side, Report)
+        else comparing.named(os.fspath(side))
+        for side in (baseline, run)
+    )
+    compared = connected(lambda session, _: comparing.compare(session.api, first, second, 0), work=False)
+    return Comparison.of(comparison_document(compared))
+
+
 def connected(operation: Callable[[Session, Caller], Awaitable[Value]], *, work: bool) -> Value:
     async def in_session(caller: Caller) -> Value:
-        async with connect(Settings.from_environment(), work=work) as session:
+        # A notebook's kernel may be another environment than the shell's, and the code is the kernel's.
+        settings = replace(
+            Settings.from_environment(), python=os.environ.get("EVALFACTS_PYTHON") or sys.executable
+        )
+        async with connect(settings, work=work) as session:
             return await operation(session, caller)
 
     return call(in_session)

@@ -1,6 +1,6 @@
 """What the client returns: the documents of `--format json`, with types. Lists of rows go into pandas."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Literal, Self, TypedDict, cast
 
@@ -78,8 +78,39 @@ class Progress:
     red_line_hits: int
 
 
+@dataclass(frozen=True)
+class _Typed:
+    """A document's main keys as attributes."""
+
+    # All that the command prints with `--format json`.
+    document: Document = field(repr=False)
+
+    @classmethod
+    def of(cls, document: Document) -> Self:
+        values = {**document, "document": document}
+        return cls(**{each.name: values[each.name] for each in fields(cls)})
+
+
+@dataclass(frozen=True)
+class Comparison(_Typed):
+    verdict: Literal["improved", "regressed", "inconclusive"]
+    reason: str
+    cases_compared: int
+    # These four are None when there is nothing to estimate from.
+    delta: float | None
+    ci_low: float | None
+    ci_high: float | None
+    p_value: float | None
+    confounded: bool
+    # What `run --baseline` would exit with.
+    gate: Result
+    differences: list[Document] = field(repr=False)
+    measures: list[Document] = field(repr=False)
+    changed_cases: list[Document] = field(repr=False)
+
+
 @dataclass(frozen=True, repr=False)
-class Report:
+class Report(_Typed):
     """One evaluation of a run, as it stood when it was read."""
 
     run_id: str
@@ -105,13 +136,6 @@ class Report:
     cases: list[CaseRow]
     criteria: list[CriterionRow]
     clusters: list[Document]
-    # All that `evalfacts report --format json` prints.
-    document: Document
-
-    @classmethod
-    def of(cls, document: Document) -> Self:
-        values = {**document, "document": document}
-        return cls(**{each.name: values[each.name] for each in fields(cls)})
 
     def __repr__(self) -> str:
         passed = f"{self.passed:,} of {self.planned:,} attempts passed"

@@ -3,6 +3,7 @@
 import inspect
 import os
 import sys
+import sysconfig
 from collections.abc import Iterable, Mapping
 from functools import reduce
 from pathlib import Path
@@ -13,7 +14,7 @@ from evalfacts.client.files import Document
 from evalfacts.client.files.document import Keys, dotted
 from evalfacts.client.suites import SuiteFile
 from evalfacts.errors import Refused, invalid
-from evalfacts.rules.reply import Unquoted, json_text
+from evalfacts.rules.reply import Unquoted, json_text, to_text
 
 SuiteLike = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -22,9 +23,24 @@ _NAME = "suite"
 
 def read_suite(suite: SuiteLike, sets: Mapping[str, Any] | None) -> SuiteFile:
     if isinstance(suite, str | os.PathLike):
-        return SuiteFile.read(Path(suite), assignments(sets))
+        file = SuiteFile.read(Path(suite), assignments(sets))
+        file.import_path = list(dict.fromkeys([*file.import_path, *_own_folders()]))
+        return file
     document = Document(_NAME, _plain(suite, ()), in_code=True)
-    return SuiteFile.of(document, Path(_NAME), assignments(sets))
+    file = SuiteFile.of(document, Path(_NAME), assignments(sets))
+    file.import_path = list(dict.fromkeys([*_own_folders(), *file.import_path]))
+    return file
+
+
+def _own_folders() -> list[str]:
+    """Where this program imports from, the interpreter's libraries aside. Workers must find the same code."""
+    libraries = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
+    folders = (Path(entry).resolve() for entry in sys.path)
+    return [
+        to_text(str(each))
+        for each in folders
+        if each.is_dir() and not any(map(each.is_relative_to, libraries))
+    ]
 
 
 def assignments(sets: Mapping[str, Any] | None) -> list[str]:
@@ -52,7 +68,7 @@ def _plain(value: Any, keys: Keys) -> Any:
         return [_plain(item, (*keys, index)) for index, item in enumerate(items)]
     if callable(value):
         return _entry_point(value, keys)
-    if isinstance(value, bytes) or type(value).__str__ is object.__str__:
+    if isinstance(value, bytes) or str(value) == object.__repr__(value):
         raise _invalid(keys, f"expected text, a number, a list or a dict, not {type(value).__name__}")
     return None if value != value else str(value)  # a path, a date, a Decimal, or pandas' missing time
 

@@ -1,0 +1,88 @@
+import json
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from evalfacts.v1.executor_pb2 import ListRunsRequest
+from tests.support.mock_server import verdict
+from tests.support.runs import listed
+
+CASES = [
+    {"id": "good", "input": "ok", "tags": ["smoke"]},
+    {"id": "bad", "input": "no \x1b[2J"},
+    {"id": "unsure", "input": "ok?", "criteria": [{"id": "kind", "text": "Is kind."}]},
+    {"input": "ok, with no id"},
+]
+
+
+@pytest.fixture
+def run_pytest(cli):
+    async def run(*arguments):
+        """The output, and each test's failure message."""
+        options = ["-m", "pytest", "--junitxml=out.xml", f"--basetemp={cli.cwd / 'temp'}"]
+        done = await cli(*options, *arguments, program=sys.executable)
+        tests = ElementTree.parse(cli.cwd / "out.xml").iter("testcase")
+        return done, {test.get("name"): "".join(test.itertext()) for test in tests}
+
+    return run
+
+
+@pytest.fixture
+async def agent(cli, serve):
+    agent = await serve(lambda call: {"answer": call.body["input"]})
+    judge = await serve(lambda call: verdict(call, "UNSURE"))
+    suite = {
+        "n": 2,
+        "agent": {"http": {"url": agent.url}},
+        "judge": {"base_url": judge.url, "model": "judge"},
+        "criteria": [{"id": "says-ok", "check": {"contains": "ok"}}],
+        "cases": CASES,
+    }
+    (cli.cwd / "shop.eval.json").write_text(json.dumps(suite))
+    return agent
+
+
+async def test_each_case_is_a_test_of_one_run_that_xdist_workers_share(run_pytest, agent):
+    done, failures = await run_pytest("-n", "2")
+    assert "2 failed, 2 passed" in done.stdout
+    assert len(agent.calls) == 8
+    assert "fail: 0 of 2 passed, 2 needed" in failures["bad"]
+    assert 'says-ok: VIOLATED in 2 attempts. The answer does not contain "ok".' in failures["bad"]
+    assert "answer: 'no \\x1b[2J'" in failures["bad"] and "evalfacts show " in failures["bad"]
+    assert failures["unsure"].startswith("pending:") and "kind: PENDING" in failures["unsure"]
+
+
+@pytest.mark.parametrize(
+    "selection", [["-k", "smoke or bad"], ["shop.eval.json::good", "shop.eval.json::bad"]]
+)
+async def test_only_the_selected_cases_run_and_all_in_one_run(run_pytest, agent, api, selection):
+    _, failures = await run_pytest(*selection)
+    assert failures.keys() == {call.body["case_id"] for call in agent.calls} == {"good", "bad"}
+    assert len(await listed(api.executor.ListRuns, ListRunsRequest(), "runs")) == 1
+
+
+async def test_a_refused_run_fails_its_own_tests_and_no_others(run_pytest, agent, cli):
+    await agent.stop()
+    (cli.cwd / "test_plain.py").write_text("def test_plain(): assert 1")
+    done, failures = await run_pytest()
+    assert "1 passed, 4 errors" in done.stdout
+    assert "agent.http" in failures["good"] and "Traceback" not in done.stdout
+
+
+async def test_recorded_rows_define_the_tests(run_pytest, cli):
+    (cli.cwd / "log.csv").write_text("case_id,input,answer\na,Hi,ok\nb,Ho,no\n")
+    suite = "agent: {recorded: log.csv}\ncriteria: [{id: ok, check: {contains: ok}}]"
+    (cli.cwd / "log.yaml").write_text(suite)
+    _, failures = await run_pytest("-o", "evalfacts_suites=log.yaml")
+    assert {name: bool(failure) for name, failure in failures.items()} == {"a": False, "b": True}
+
+
+async def test_a_test_run_with_no_suite_imports_only_the_hooks(run_pytest, cli):
+    (cli.cwd / "test_plain.py").write_text(
+        "import sys\n"
+        "def test_plain():\n"
+        "    ours = {name for name in sys.modules if name.startswith(('evalfacts', 'grpc', 'uvloop'))}\n"
+        "    assert ours == {'evalfacts', 'evalfacts.pytest_plugin'}\n"
+    )
+    assert (await run_pytest())[1] == {"test_plain": ""}
