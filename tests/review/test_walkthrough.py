@@ -14,7 +14,8 @@ FIXED = "Start the return from Account > Orders within 30 days of delivery."
 
 
 def edit(path, old, new):
-    assert old in (text := path.read_text())
+    text = path.read_text()
+    assert old in text
     path.write_text(text.replace(old, new))
 
 
