@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from evalfacts.rules.rubric import UNMET, criteria_of, exemption
+from evalfacts.rules.rubric import PYTHON, UNMET, criteria_of, exemption
 from evalfacts.rules.template import case_values
 from evalfacts.v1.executor_pb2 import OUTCOME_CANCELED, OUTCOME_PRODUCT, Attempt
 from evalfacts.v1.judge_pb2 import STATUS_PENDING, JudgmentSet
@@ -71,6 +71,10 @@ class Projection:
             state.result.red_line_undecided -= state.has_red_lines
         self._count_attempt(criteria, judged, case, result, 1)
         _count(state.result, criteria, result, 1)
+        if functions := {rule.id: rule.check.value for rule in criteria if rule.check.kind == PYTHON}:
+            for each in judged.judgments:
+                if each.evaluator == PYTHON and each.evaluator_version and each.criterion_id in functions:
+                    self.tally[tally.FUNCTIONS, functions[each.criterion_id], each.evaluator_version] += 1
         for finding in result.reference_basis:
             if finding.status == STATUS_PENDING:
                 self.examples.setdefault((tally.PENDING, finding.cause), finding.note)

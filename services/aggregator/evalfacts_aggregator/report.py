@@ -76,6 +76,8 @@ def make_report(
         fields=fields,
         sampled_from=plan.sampled_from,
     )
+    for function, version in sorted(of_kind(counts, tally.FUNCTIONS)):
+        report.function_versions[function] = f"{report.function_versions[function]} {version}".lstrip()
     report.reason = _reason(report, plan.case_count)
     return report
 

@@ -25,6 +25,7 @@ CLUSTERS = "clusters"  # red flag type, intent, criterion, status, whether the s
 VALUES = "values"  # field, value
 DROPPED = "dropped"  # a field that had too many values
 PENDING = "pending"  # cause
+FUNCTIONS = "functions"  # a Python checker, the version of its source
 NOT_COUNTED = "not_counted"  # the rule that classified the attempt
 
 # A field, and an attempt's value of it.
@@ -50,7 +51,7 @@ def versions_of(cluster_id: str) -> str:
 # The kinds that a verdict needs. They stay few, whatever the size of the run and its rubric.
 SUMMARY = (ATTEMPTS, HITS, CASES, PENDING)
 FIELDS = (VALUES, DROPPED)
-REPORT = (*SUMMARY, *FIELDS, PASSES, FINDINGS, RED_FLAGS, NOT_COUNTED, by(ALL), by(INTENT))
+REPORT = (*SUMMARY, *FIELDS, PASSES, FINDINGS, RED_FLAGS, FUNCTIONS, NOT_COUNTED, by(ALL), by(INTENT))
 
 NOTHING_APPLIED = "no_criterion_applied"
 

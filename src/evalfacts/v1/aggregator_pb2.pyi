@@ -26,6 +26,26 @@ DESCRIPTOR: _descriptor.FileDescriptor
 class Report(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class FunctionVersionsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     RUN_FIELD_NUMBER: _builtins.int
     EVALUATION_FIELD_NUMBER: _builtins.int
     CAUGHT_UP_FIELD_NUMBER: _builtins.int
@@ -53,6 +73,7 @@ class Report(_message.Message):
     INTENTS_FIELD_NUMBER: _builtins.int
     FIELDS_FIELD_NUMBER: _builtins.int
     SAMPLED_FROM_FIELD_NUMBER: _builtins.int
+    FUNCTION_VERSIONS_FIELD_NUMBER: _builtins.int
     caught_up: _builtins.bool
     """Whether every fact that existed when the report was asked for is in it."""
     settled: _builtins.bool
@@ -135,6 +156,10 @@ class Report(_message.Message):
     def fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The fields that GetBreakdown can split the run by."""
 
+    @_builtins.property
+    def function_versions(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """For each Python function that judged an attempt, the hash of its source; several if that changed midway."""
+
     def __init__(
         self,
         *,
@@ -165,10 +190,11 @@ class Report(_message.Message):
         intents: _abc.Iterable[_results_pb2.Group] | None = ...,
         fields: _abc.Iterable[_builtins.str] | None = ...,
         sampled_from: _builtins.int = ...,
+        function_versions: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "evaluation", b"evaluation", "pass_rate_interval", b"pass_rate_interval", "run", b"run", "scores", b"scores"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "categories", b"categories", "caught_up", b"caught_up", "criteria", b"criteria", "evaluation", b"evaluation", "failed", b"failed", "fields", b"fields", "intents", b"intents", "judged", b"judged", "not_counted", b"not_counted", "pass_at_k", b"pass_at_k", "pass_hat_k", b"pass_hat_k", "pass_rate", b"pass_rate", "pass_rate_interval", b"pass_rate_interval", "pass_rate_upper", b"pass_rate_upper", "passed", b"passed", "pending_causes", b"pending_causes", "planned", b"planned", "reason", b"reason", "red_flags", b"red_flags", "red_line_hits", b"red_line_hits", "result", b"result", "run", b"run", "sampled_from", b"sampled_from", "scores", b"scores", "scores_matter", b"scores_matter", "settled", b"settled"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "categories", b"categories", "caught_up", b"caught_up", "criteria", b"criteria", "evaluation", b"evaluation", "failed", b"failed", "fields", b"fields", "function_versions", b"function_versions", "intents", b"intents", "judged", b"judged", "not_counted", b"not_counted", "pass_at_k", b"pass_at_k", "pass_hat_k", b"pass_hat_k", "pass_rate", b"pass_rate", "pass_rate_interval", b"pass_rate_interval", "pass_rate_upper", b"pass_rate_upper", "passed", b"passed", "pending_causes", b"pending_causes", "planned", b"planned", "reason", b"reason", "red_flags", b"red_flags", "red_line_hits", b"red_line_hits", "result", b"result", "run", b"run", "sampled_from", b"sampled_from", "scores", b"scores", "scores_matter", b"scores_matter", "settled", b"settled"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -78,15 +78,18 @@ def rate_changes(
 
 
 def unpaired_findings(baseline: Side, run: Side) -> tuple[Findings, dict[Pair, float]]:
-    """Also the corrected p-value of each intent and rule."""
+    """Also the corrected p-value of each intent and rule.
+
+    A rule's compliance moves with the mix of intents, so its fall is shown and decides nothing.
+    """
     old, new = baseline.report, run.report
     intents, rules = by_intent(old, new), by_rule(old, new)
     per_case = max(side.report.planned / len(side.cases) for side in (baseline, run))
     tested = {
         pair: _in_cases(pair, per_case) for pair in (*intents.values(), *rules.values()) if _is_whole(pair)
     }
-    family = Counter(tested.values())
-    p_values = statistics.holm(family)
+    family = Counter(tested[pair] for pair in intents.values() if pair in tested)
+    p_values = statistics.holm(family + Counter(tested[pair] for pair in rules.values()))
     strata = _strata(old, new, intents)
     worst = statistics.unpaired([pair.worst() for pair in strata], per_case)
     is_open = any(report.passed + report.failed < report.planned for report in (old, new))
@@ -94,7 +97,7 @@ def unpaired_findings(baseline: Side, run: Side) -> tuple[Findings, dict[Pair, f
     unclean = {rule.id for rule in old.criteria if rule.partial + rule.violated + rule.pending}
     findings = Findings(
         statistics.unpaired(strata, per_case),
-        "intent or rule",
+        "intent",
         fallen(family, p_values),
         len(hit - unclean - new_red_lines(old, new)) if old.judged == old.run.attempts.product > 0 else 0,
         is_open and (could_fall(family) or worst.interval.high < 0),

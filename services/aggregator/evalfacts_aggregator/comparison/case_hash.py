@@ -18,7 +18,7 @@ def case_hash(planned: PlanCase) -> str:
         for turn in (input_messages(case) if planned.revision_id else ())
     ]
     rules = sorted(map(_rule_hash, case.criteria))
-    content = turns, list(case.turns), sorted(case.fields.items()), case.intent, rules
+    content = turns, sorted(case.fields.items()), case.intent, rules
     return hashlib.sha256(orjson.dumps(content)).hexdigest()[:16]
 
 

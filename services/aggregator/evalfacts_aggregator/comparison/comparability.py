@@ -29,6 +29,7 @@ _LABELS = {"category", "source_ref"}
 # Other words that users have for a part of the agent.
 _ALSO_CALLED = {"system": "prompt", "answering_model": "model", "snapshot_blocks": "snapshot"}
 _JUDGING = {("suite", "intents"), ("suite", "citations"), ("suite", "trace_mode")}
+_PROMPT = "judge.prompt"
 _HASH_CHARS = 12
 
 
@@ -60,8 +61,8 @@ def _differences(baseline: Side, run: Side) -> Iterator[Difference]:
     policies = [{**_flat(suite.policy), "trace_mode": None} for suite in (old, new)]
     yield from setting_differences("policy", *policies)
     yield from setting_differences("sample", _flat(old.sample), _flat(new.sample))
-    before, after = (side.report.evaluation.evaluator_versions for side in (baseline, run))
-    used = sorted(_evaluators(baseline) & _evaluators(run))
+    before, after = _checker_versions(baseline), _checker_versions(run)
+    used = sorted(before.keys() & after.keys())
     yield from setting_differences("checker", {k: before[k] for k in used}, {k: after[k] for k in used})
 
 
@@ -108,12 +109,15 @@ def _uses_judge(side: Side) -> bool:
     return side.plan.judge_calls > 0 or any(rule.id == CITATION_SUPPORT for rule in side.plan.suite.criteria)
 
 
-def _evaluators(side: Side) -> set[str]:
-    """Those that may have judged the run. The plan does not name the checkers of its cases' own rules."""
-    rubric, known = side.plan.suite.criteria, set(side.report.evaluation.evaluator_versions)
-    if len(side.report.criteria) == len(rubric):
-        known &= {"judge.prompt", *(rule.check.kind for rule in rubric)}
-    return known if _uses_judge(side) else known - {"judge.prompt"}
+def _checker_versions(side: Side) -> dict[str, object]:
+    """Of those that may have judged the run. The plan does not name the checkers of its cases' own rules."""
+    report, rubric = side.report, side.plan.suite.criteria
+    used = set(report.evaluation.evaluator_versions)
+    if len(report.criteria) == len(rubric):
+        used &= {_PROMPT, *(rule.check.kind for rule in rubric)}
+    if not _uses_judge(side):
+        used.discard(_PROMPT)
+    return {**{name: report.evaluation.evaluator_versions[name] for name in used}, **report.function_versions}
 
 
 def _is_one_run(baseline: Side, run: Side) -> bool:
@@ -172,8 +176,8 @@ def rejudge_command(baseline: Side, run: Side, differences: Sequence[PlanDiffere
     settings = [each for each in found if each.kind != "checker"]
     stale, model = (baseline, run) if baseline.stored else (run, baseline)
     if not settings:
-        # A rejudge uses today's checkers, so it is for the side with the older ones.
-        stale = min(stale, model, key=lambda side: side.report.evaluation.evaluator_versions[found[0].name])
+        # A rejudge uses today's checkers, so it is for the side that was judged earlier.
+        stale = min(stale, model, key=lambda side: side.report.evaluation.create_time.ToNanoseconds())
     if not stale.stored:
         return ""
     command = ["evalfacts", "rejudge", stale.report.run.id]

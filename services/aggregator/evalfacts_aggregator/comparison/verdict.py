@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from evalfacts.client.words import count
 from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.compare_pb2 import (
     COMPARISON_VERDICT_IMPROVED,
@@ -21,7 +22,7 @@ from evalfacts_aggregator.comparison.statistics import ALPHA, Pair, Pairs
 class Findings(NamedTuple):
     # None when there is nothing to compare.
     estimate: Estimate | None
-    # What the next two count: cases or, unpaired, intents and rules.
+    # What the next two count: cases or, unpaired, intents.
     unit: str = "case"
     fallen: int = 0
     newly_hit: int = 0
@@ -39,7 +40,7 @@ def paired_findings(pairs: Pairs, p_values: Mapping[Pair, float], newly_hit: int
 
 
 def fallen(pairs: Pairs, p_values: Mapping[Pair, float]) -> int:
-    return sum(count for pair, count in pairs.items() if pair.delta < 0 and p_values[pair] <= ALPHA)
+    return sum(cases for pair, cases in pairs.items() if pair.delta < 0 and p_values[pair] <= ALPHA)
 
 
 def could_fall(pairs: Pairs) -> bool:
@@ -50,10 +51,10 @@ def could_fall(pairs: Pairs) -> bool:
 def comparison_verdict(findings: Findings, *, confounded: bool) -> tuple[ComparisonVerdict.ValueType, str]:
     estimate, signs = findings.estimate, []
     if findings.newly_hit:
-        where = f" in {_some(findings.newly_hit, 'case')}" * (findings.unit == "case")
+        where = f" in {count(findings.newly_hit, 'case')}" * (findings.unit == "case")
         signs.append(f"a red line that was clean is now hit{where}")
     if findings.fallen:
-        signs.append(f"{_some(findings.fallen, findings.unit)} fell significantly")
+        signs.append(f"{count(findings.fallen, findings.unit)} fell significantly")
     if estimate and estimate.interval.high < 0:
         signs.append("the pass rate fell by more than chance explains")
     if signs:
@@ -83,7 +84,7 @@ def gate(comparison: Comparison, run: Report) -> tuple[Result.ValueType, str]:
     if comparison.verdict == COMPARISON_VERDICT_REGRESSED:
         return RESULT_FAIL, "The run regressed."
     if run.red_line_hits:
-        return RESULT_FAIL, f"{_some(run.red_line_hits, 'attempt')} hit a red line."
+        return RESULT_FAIL, f"{count(run.red_line_hits, 'attempt')} hit a red line."
     if comparison.confounded:
         return RESULT_PENDING, "The comparison is confounded."
     if comparison.undecided_could_regress:
@@ -94,7 +95,3 @@ def gate(comparison: Comparison, run: Report) -> tuple[Result.ValueType, str]:
     if not run.passed + run.failed:
         return RESULT_PENDING, "No attempt of the run is decided."
     return RESULT_PASS, "No regression is shown, and no red line was hit."
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun if count == 1 else noun.replace(' or ', 's or ') + 's'}"
