@@ -7,6 +7,7 @@ from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.compare_pb2 import RateChange, Share
 from evalfacts.v1.results_pb2 import CriterionResult
 from evalfacts_aggregator.comparison import statistics
+from evalfacts_aggregator.comparison.pairing import new_red_lines
 from evalfacts_aggregator.comparison.side import Side
 from evalfacts_aggregator.comparison.statistics import ALPHA, Pair, Rate
 from evalfacts_aggregator.comparison.verdict import Findings, could_fall, fallen
@@ -18,12 +19,6 @@ def is_unpaired(baseline: Side, run: Side, shared: int) -> bool:
     """Half of the smaller log, so that a sample pairs with the log that it was drawn from."""
     are_logs = all(side.plan.suite.agent.HasField("recorded") for side in (baseline, run))
     return are_logs and 2 * shared < min(len(baseline.cases), len(run.cases))
-
-
-def new_red_lines(baseline: Report, run: Report) -> set[str]:
-    """The run's red lines that the baseline's rubric lacked, or could not assess."""
-    known = {rule.id for rule in baseline.criteria if rule.red_flag_type and not rule.not_assessable}
-    return {rule.id for rule in run.criteria if rule.red_flag_type} - known
 
 
 def by_intent(baseline: Report, run: Report) -> dict[str, Pair]:
@@ -99,7 +94,7 @@ def unpaired_findings(baseline: Side, run: Side) -> tuple[Findings, dict[Pair, f
         statistics.unpaired(strata, per_case),
         "intent",
         fallen(family, p_values),
-        len(hit - unclean - new_red_lines(old, new)) if old.judged == old.run.attempts.product > 0 else 0,
+        len(hit - unclean - new_red_lines(baseline, run)) if old.judged == old.run.attempts.product > 0 else 0,
         is_open and (could_fall(family) or worst.interval.high < 0),
     )
     return findings, {pair: p_values[scaled] for pair, scaled in tested.items()}

@@ -10,7 +10,7 @@ from evalfacts.v1 import compare_pb2 as pb
 from evalfacts_aggregator.comparison import breakdown, comparability, statistics, verdict
 from evalfacts_aggregator.comparison.diagnosis import CaseFacts, Context, diagnose
 from evalfacts_aggregator.comparison.measures import measures
-from evalfacts_aggregator.comparison.pairing import Pairing, pair_cases
+from evalfacts_aggregator.comparison.pairing import Pairing, new_red_lines, pair_cases
 from evalfacts_aggregator.comparison.side import Side
 from evalfacts_aggregator.comparison.statistics import ALPHA, Pair, Rate
 
@@ -59,7 +59,7 @@ def _summarise(baseline: Side, run: Side, wanted: set[str]) -> tuple[pb.Comparis
     old, new = baseline.report, run.report
     if wanted and (unknown := wanted - {case.id for case in run.cases}):
         raise invalid("case_ids", f"the run has no case {min(unknown)[:200]!r}")
-    pairing = pair_cases(baseline.cases, run.cases, breakdown.new_red_lines(old, new))
+    pairing = pair_cases(baseline.cases, run.cases, new_red_lines(baseline, run))
     paired = not breakdown.is_unpaired(baseline, run, len(run.cases) - len(pairing.added))
     group_p_values: Mapping[Pair, float] = {}
     if paired:

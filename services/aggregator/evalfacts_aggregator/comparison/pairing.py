@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
+from evalfacts.rules.rubric import is_observable
 from evalfacts.v1.compare_pb2 import (
     DIRECTION_BETTER,
     DIRECTION_UNDECIDED,
@@ -12,6 +13,7 @@ from evalfacts.v1.compare_pb2 import (
     Direction,
 )
 from evalfacts.v1.results_pb2 import CaseResult
+from evalfacts_aggregator.comparison.side import Side
 from evalfacts_aggregator.comparison.statistics import Pair, Rate
 
 _facts = attrgetter("passed", "failed", "n", "red_line_hits", "content_hash")
@@ -68,8 +70,16 @@ class Pairing:
                 yield outcome, *places
 
 
+def new_red_lines(baseline: Side, run: Side) -> set[str]:
+    """Those that the baseline's rubric lacked or could not assess, and so were not clean in it."""
+    before, after = (
+        {rule.id for rule in side.plan.suite.criteria if rule.critical and is_observable(rule)}
+        for side in (baseline, run)
+    )
+    return after - before
+
+
 def pair_cases(baseline: Sequence[CaseResult], run: Sequence[CaseResult], new_rules: set[str]) -> Pairing:
-    """`new_rules` are those that the baseline never assessed as red lines, so they were not clean in it."""
     pairing = Pairing()
     unpaired = {case.id: (place, _facts(case)) for place, case in enumerate(baseline)}
     # Plain tuples, since this loop is most of a large comparison's time.
