@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from evalfacts.cli.marks import MOST_MARKS, marks
-from evalfacts.cli.report_view import Summary, cases_shown, explained_criteria, next_command, report_lines
+from evalfacts.cli.report_view import cases_shown, explained_criteria, report_lines
 from evalfacts.cli.reporting import exit_status
+from evalfacts.client.summary import Summary, next_command
 from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.results_pb2 import AttemptResult, CaseResult
 

@@ -6,10 +6,10 @@ from rich.text import Text
 
 from evalfacts.cli.layout import block, columns, hang, labelled, line, paragraphs
 from evalfacts.cli.words import count, judgment_word, percent, short
+from evalfacts.client.review_words import STATUSES, calibration_notes
 from evalfacts.v1.review_pb2 import Agreement, Calibration, CriterionCalibration
 
 _OVERALL = "(all rules)"
-_STATUSES = ["FOLLOWED", "PARTIAL", "VIOLATED", "NOT_APPLICABLE"]
 _RULES_EXPLAINED = 5
 _SAMPLES_SHOWN = 3
 _MOST_CATEGORIES = 6
@@ -32,7 +32,11 @@ def calibration_lines(calibration: Calibration, width: int) -> list[Text]:
     reword = [_rewording(by_id[name], width) for name in calibration.rewording_ids[:_RULES_EXPLAINED]]
     if reword:
         reword[0].insert(0, Text("Most in need of rewording", "bold"))
-    notes = [each for note in _notes(calibration, labels) for each in hang("", block(note, "dim"), width)]
+    notes = [
+        each
+        for note in calibration_notes(calibration, labels)
+        for each in hang("", block(note, "dim"), width)
+    ]
     return paragraphs([title], *tables, _changes(rules), _jitter(rules), *reword, notes)
 
 
@@ -103,7 +107,7 @@ def _rewording(rule: CriterionCalibration, width: int) -> list[Text]:
 def _matrix(figures: Agreement) -> list[Text]:
     counts = {(cell.judge, cell.person): cell.count for cell in figures.confusion}
     used = {name for pair in counts for name in pair}
-    names = [name for name in dict.fromkeys([*_STATUSES, *sorted(used)]) if name in used]
+    names = [name for name in dict.fromkeys([*STATUSES, *sorted(used)]) if name in used]
     if len(names) > _MOST_CATEGORIES:  # Many intents. The JSON has every cell.
         return []
     heads = [line(name or "none", "dim", 16) for name in names]
@@ -113,27 +117,3 @@ def _matrix(figures: Agreement) -> list[Text]:
     ]
     corner = Text("judge \\ people", "dim")
     return columns([[corner, *heads], *rows], right=range(1, len(names) + 1), indent="    ")
-
-
-def _notes(calibration: Calibration, labels: int) -> list[str]:
-    rules, run_id = calibration.criteria, calibration.evaluation.run_id
-    counted = {
-        "no random sample, so the figures need not hold for the whole run": (
-            0 if any(rule.random.reviewed for rule in rules) else labels
-        ),
-        "an earlier judge's word, since this one was not asked where an override holds": sum(
-            rule.by_earlier_judge for rule in rules
-        ),
-        "another wording of the rule, or other evidence; `review` asks for them again": sum(
-            rule.on_other_wording for rule in rules
-        ),
-        "a pending judgment, left out": sum(rule.undecided for rule in rules),
-        "no judgment of the model's to compare, left out": calibration.unmatched,
-    }
-    notes = [f"{count(number, 'label')} with {what}." for what, number in counted.items() if number]
-    if not labels:
-        return [*notes, f"There is nothing to compare yet. Give labels with:\nevalfacts review {run_id}"]
-    if unlabelled := [rule.id for rule in rules if not rule.all.reviewed]:
-        more = f" and {len(unlabelled) - 10:,} more" * (len(unlabelled) > 10)
-        notes.append(f"No labels yet: {', '.join(unlabelled[:10])}{more}.")
-    return notes

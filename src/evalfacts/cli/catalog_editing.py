@@ -15,6 +15,7 @@ from evalfacts.cli.options import Format
 from evalfacts.cli.process import Exit
 from evalfacts.cli.words import count, local_time
 from evalfacts.client.api import Api
+from evalfacts.client.catalog_diff import title
 from evalfacts.client.files import Document
 from evalfacts.client.files.table import DOCUMENT_SUFFIXES
 from evalfacts.client.suites import SuiteFile
@@ -111,7 +112,7 @@ async def publish(
         "revision_id": done.revision_id or None,
         "number": done.revision_number or None,
     }
-    now = f"; {view.title(key_of(subject))} is at revision {done.revision_number}" if done.revision_id else ""
+    now = f"; {title(key_of(subject))} is at revision {done.revision_number}" if done.revision_id else ""
     terminal.print_result(output, document, f"Published {count(done.published, 'draft')}{now}.")
 
 
@@ -131,7 +132,7 @@ async def retire(subject: Subject, number: int | None, reason: str, actor: str, 
             request_id=uuid4().hex, revision_id=revision.id, reason=clean(reason)
         )
         revision = await session.api.planner.RetireRevision(request)
-    text = f"Retired revision {revision.number} of {view.title(revision.key)}. It enters no new plan."
+    text = f"Retired revision {revision.number} of {title(revision.key)}. It enters no new plan."
     terminal.print_result(output, view.revision_document(revision), text)
 
 

@@ -16,14 +16,12 @@ from evalfacts.cli.layout import block, paragraphs
 from evalfacts.cli.options import Format
 from evalfacts.cli.words import local_time
 from evalfacts.client.api import Api, pages
-from evalfacts.client.suite_writer import contents, write_suite
+from evalfacts.client.catalog_diff import KINDS, item_changes, item_lines, kind_word, state_word
+from evalfacts.client.suite_writer import write_suite
 from evalfacts.local.session import Session, connect
 from evalfacts.rules.reply import clean
 from evalfacts.settings import Settings
 from evalfacts.v1 import planner_pb2 as pb
-
-# The suite and its rubric come before its cases, which may be many.
-_KINDS = (pb.ITEM_KIND_SUITE, pb.ITEM_KIND_CRITERION, pb.ITEM_KIND_CASE)
 
 
 @asynccontextmanager
@@ -88,7 +86,7 @@ async def suites(limit: int, output: Format) -> None:
 
 
 async def revisions(suite: str, limit: int, output: Format) -> None:
-    requests = [pb.ListRevisionsRequest(key=pb.ItemKey(suite=suite, kind=kind)) for kind in _KINDS]
+    requests = [pb.ListRevisionsRequest(key=pb.ItemKey(suite=suite, kind=kind)) for kind in KINDS]
     async with session_as() as session:
         found = await _first(limit, session.api.planner.ListRevisions, "revisions", *requests)
     _print_list(
@@ -97,10 +95,10 @@ async def revisions(suite: str, limit: int, output: Format) -> None:
         ["KIND", "ID", "REVISION", "STATE", "PUBLISHED", "BY"],
         [
             [
-                view.kind_word(each.key),
+                kind_word(each.key),
                 each.key.name,
                 str(each.number),
-                view.state_word(each),
+                state_word(each),
                 local_time(each.create_time, "%Y-%m-%d"),
                 each.reviewer,
             ]
@@ -111,7 +109,7 @@ async def revisions(suite: str, limit: int, output: Format) -> None:
 
 
 async def _drafts_in(api: Api, suite: str, limit: int) -> list[pb.Draft]:
-    requests = [pb.ListDraftsRequest(key=pb.ItemKey(suite=suite, kind=kind)) for kind in _KINDS]
+    requests = [pb.ListDraftsRequest(key=pb.ItemKey(suite=suite, kind=kind)) for kind in KINDS]
     return await _first(limit, api.planner.ListDrafts, "drafts", *requests)
 
 
@@ -122,7 +120,7 @@ async def drafts(suite: str, limit: int, output: Format) -> None:
         output,
         list(map(view.draft_document, found)),
         ["SUITE", "KIND", "ID", "AUTHOR", "NOTE"],
-        [[d.key.suite, view.kind_word(d.key), d.key.name, d.author, d.note or d.origin] for d in found],
+        [[d.key.suite, kind_word(d.key), d.key.name, d.author, d.note or d.origin] for d in found],
         "No drafts await review.",
     )
 
@@ -133,21 +131,8 @@ async def show(subject: Subject, number: int | None, output: Format) -> None:
     if output is Format.JSON:
         terminal.print_json(view.revision_document(revision))
     else:
-        content = [block(f"  {each}") for each in view.item_lines(revision.item)]
+        content = [block(f"  {each}") for each in item_lines(revision.item)]
         terminal.print_lines(paragraphs(view.revision_heading(revision, terminal.width()), content))
-
-
-async def _changes(api: Api, old: pb.CatalogItem | None, new: pb.CatalogItem) -> list[str]:
-    async def members(item: pb.CatalogItem) -> dict[str, str]:
-        return {
-            each.case_id: each.revision_id
-            async for each in contents(api, "cases", cases_hash=item.cases_hash)
-        }
-
-    lines = view.diff(old, new)
-    if old and old.cases_hash != new.cases_hash:
-        lines += view.case_changes(await members(old), await members(new))
-    return lines
 
 
 async def history(subject: Subject, limit: int, output: Format) -> None:
@@ -163,7 +148,7 @@ async def history(subject: Subject, limit: int, output: Format) -> None:
         steps = list(zip([None, *(each.item for each in newest)], newest, strict=False))[::-1][
             : limit or None
         ]
-        found = [(revision, await _changes(api, before, revision.item)) for before, revision in steps]
+        found = [(revision, await item_changes(api, before, revision.item)) for before, revision in steps]
     if output is Format.JSON:
         terminal.print_json([{**view.revision_document(each), "diff": lines} for each, lines in found])
     else:
@@ -185,7 +170,7 @@ async def diff(subject: Subject, limit: int, output: Format) -> None:
         for draft in waiting:
             request = pb.GetRevisionRequest(revision_id=draft.current_revision_id)
             current = (await api.planner.GetRevision(request)).item if draft.current_revision_id else None
-            found.append((draft, await _changes(api, current, draft.item)))
+            found.append((draft, await item_changes(api, current, draft.item)))
     if output is Format.JSON:
         terminal.print_json([{**view.draft_document(draft), "diff": lines} for draft, lines in found])
     elif found:

@@ -1,7 +1,6 @@
 """Drafts and revisions as JSON, as lines of text, and as diffs."""
 
-import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
@@ -9,60 +8,11 @@ from rich.text import Text
 
 from evalfacts.cli.layout import block, clip, columns, labelled, line
 from evalfacts.cli.words import local_time
-from evalfacts.client.suite_writer import file_value, yaml_text
+from evalfacts.client.catalog_diff import HASH_CHARS, item_content, kind_word, state_word, title
 from evalfacts.rules.reply import json_text
-from evalfacts.v1.planner_pb2 import CatalogItem, Draft, ItemKey, ItemKind, Revision
+from evalfacts.v1.planner_pb2 import Draft, Revision
 
-HASH_CHARS = 12
 _COLOURS = {"+": "green", "-": "red", "@": "dim"}
-# Matching lines up takes quadratic time, so past this many the old lines are simply followed by the new.
-_DIFF_LINES = 5000
-
-
-def kind_word(key: ItemKey) -> str:
-    return ItemKind.Name(key.kind).removeprefix("ITEM_KIND_").lower()
-
-
-def title(key: ItemKey) -> str:
-    return f"{kind_word(key)} {key.name or key.suite}"
-
-
-def state_word(revision: Revision) -> str:
-    return "retired" if revision.HasField("retirement") else "current" if revision.current else "superseded"
-
-
-def _content(item: CatalogItem) -> dict[str, Any]:
-    return file_value(getattr(item, item.WhichOneof("kind") or "suite"))
-
-
-def item_lines(item: CatalogItem) -> list[str]:
-    """As in a suite file. Rows and blocks are shown by their hashes, so that a change to them is seen."""
-    values, agent = _content(item), item.suite.agent
-    if agent.recorded.recording_hash:
-        values["agent"]["recorded"] = (
-            f"{agent.recorded.name} (rows {agent.recorded.recording_hash[:HASH_CHARS]})"
-        )
-    if agent.snapshot_blocks_hash:
-        values["agent"]["blocks"] = agent.snapshot_blocks_hash[:HASH_CHARS]
-    if item.case_count:
-        values["cases"] = item.case_count
-    return yaml_text(values).removesuffix("\n").split("\n")
-
-
-def diff(old: CatalogItem | None, new: CatalogItem) -> list[str]:
-    before, after = item_lines(old) if old else [], item_lines(new)
-    if not before or len(before) + len(after) > _DIFF_LINES:
-        return [*(f"-{each}" for each in before), *(f"+{each}" for each in after)]
-    lines = list(difflib.unified_diff(before, after, n=2, lineterm=""))[3:]
-    return ["@ …" if each.startswith("@@") else each for each in lines]
-
-
-def case_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
-    """From each side's revision ids, by case id."""
-    changes = [f"-case {name}" for name in old if name not in new]
-    changes += [f"+case {name}" for name in new if name not in old]
-    changes += [f"~case {name}" for name, revision in new.items() if old.get(name, revision) != revision]
-    return changes or ["~the order of the cases"]
 
 
 def diff_lines(lines: Sequence[str], most: int = 200) -> list[Text]:
@@ -81,7 +31,7 @@ def _document(entry: Draft | Revision) -> dict[str, Any]:
         "author": entry.author,
         "note": entry.note,
         "origin": entry.origin,
-        "content": orjson.Fragment(json_text(_content(entry.item))),
+        "content": orjson.Fragment(json_text(item_content(entry.item))),
     }
 
 

@@ -6,9 +6,10 @@ from rich.text import Text
 
 from evalfacts.cli.layout import columns, labelled, line
 from evalfacts.cli.words import coloured, count, short, status_word
+from evalfacts.client.review_words import difference_text
 from evalfacts.rules.rubric import INTENT
 from evalfacts.v1.aggregator_pb2 import Report
-from evalfacts.v1.changes_pb2 import Changes, Difference, Flip, LapsedOverride
+from evalfacts.v1.changes_pb2 import Changes, Flip, LapsedOverride
 from evalfacts.v1.results_pb2 import Result
 
 ENTRIES_SHOWN = 3
@@ -39,7 +40,9 @@ def flip_rows(label: str, flips: Sequence[Flip], total: int) -> Rows:
 
 def changes_lines(report: Report, changes: Changes, width: int) -> list[Text]:
     evaluation, cells = report.evaluation, width - len("  Judge calls  ")
-    differences = [line(_difference(each), cells=cells) for each in changes.differences[:_DIFFERENCES_SHOWN]]
+    differences = [
+        line(difference_text(each), cells=cells) for each in changes.differences[:_DIFFERENCES_SHOWN]
+    ]
     lapsed = [line(_lapsed(each), "yellow", cells) for each in changes.lapsed_overrides[:ENTRIES_SHOWN]]
     rows = [
         *_under("Changed", differences or [Text("nothing", "dim")], len(changes.differences)),
@@ -55,12 +58,6 @@ def changes_lines(report: Report, changes: Changes, width: int) -> list[Text]:
         total = Text(f"{count(evaluation.lapsed_overrides, 'override')}, whose rule or evidence changed")
         rows += _under("Lapsed", [total, *lapsed], evaluation.lapsed_overrides + 1)
     return [Text(f"Since evaluation {evaluation.number - 1}", "bold"), *labelled(rows, width, "  ")]
-
-
-def _difference(difference: Difference) -> str:
-    kind = {"case_field": "field", "suite": "setting"}.get(difference.kind, difference.kind)
-    change = "" if difference.change == "changed" else f" {difference.change}"
-    return f"{kind} {difference.name}{change}" + f": {difference.detail}" * bool(difference.detail)
 
 
 def _lapsed(lapsed: LapsedOverride) -> str:

@@ -2,31 +2,23 @@
 
 import shlex
 from collections.abc import Sequence
-from uuid import uuid4
 
 from rich.text import Text
 
-from evalfacts import limits
 from evalfacts.cli import terminal
 from evalfacts.cli.catalog_reading import session_as
 from evalfacts.cli.clusters_view import cluster_lines
 from evalfacts.cli.layout import line, paragraphs
 from evalfacts.cli.options import Format
 from evalfacts.cli.words import count
-from evalfacts.client.api import Api
+from evalfacts.client.promoting import NO_CLUSTERS, promote_clusters
 from evalfacts.client.samples import clusters_of, samples_of
 from evalfacts.client.score_documents import cluster_document
-from evalfacts.errors import Refused
 from evalfacts.local.session import connect
-from evalfacts.rules.promotion import promoted_case
 from evalfacts.settings import Settings
-from evalfacts.v1.aggregator_pb2 import GetReportRequest, Report
-from evalfacts.v1.clusters_pb2 import Cluster
-from evalfacts.v1.planner_pb2 import GetPlanRequest, ListPlanCasesRequest, SaveDraftRequest
-from evalfacts.v1.suite_pb2 import Case
+from evalfacts.v1.aggregator_pb2 import GetReportRequest
 
 _SHOWN = 5
-_NONE = "no attempt scored below 4 or hit a red line"
 
 
 async def clusters(
@@ -50,7 +42,7 @@ async def clusters(
         named = (each for one in found for each in (*one.sample_attempt_ids, *one.healthy_attempt_ids))
         attempts = await samples_of(api, report, named)
     if not found:
-        terminal.print_lines([Text(f"No problem clusters: {_NONE}.")])
+        terminal.print_lines([Text(f"No problem clusters: {NO_CLUSTERS}.")])
         return
     more = f"and {count(total - len(found), 'more cluster')}; --limit 0 lists them all"
     promote = f"evalfacts promote {report.run.id} --cluster {found[0].id}"
@@ -65,22 +57,9 @@ async def promote(
     async with session_as(actor) as session:
         api = session.api
         report = await api.aggregator.GetReport(GetReportRequest(run_id=run_id, evaluation_id=evaluation_id))
-        found, _ = await clusters_of(api, report, samples=samples, ids=ids)
-        if not found:
-            message = f"Run {report.run.id} has nothing to promote: {_NONE}."
-            raise Refused(message, reason="NO_CLUSTERS", code="FAILED_PRECONDITION")
-        suite = suite or f"{report.run.suite[: limits.NAME_CHARS - 11]}-acceptance"
-        cases, origins = await _cases(api, report, found)
-        drafts = 0
-        for batch in _batches(cases):
-            request = SaveDraftRequest(
-                request_id=uuid4().hex,
-                suite=suite,
-                cases=batch,
-                note=f"Promoted from run {report.run.id}",
-                case_origins={case.id: origins[case.id] for case in batch},
-            )
-            drafts += (await api.planner.SaveDraft(request)).drafts
+        suite, found, cases, origins, drafts = await promote_clusters(
+            api, report, ids, samples, suite, terminal.say
+        )
     if output is Format.JSON:
         listed = [
             {"id": case.id, "origin": origins[case.id], "criteria": [rule.id for rule in case.criteria]}
@@ -89,41 +68,6 @@ async def promote(
         terminal.print_json({"run_id": report.run.id, "suite": suite, "drafts": drafts, "cases": listed})
     else:
         terminal.print_lines(_promoted_lines(suite, len(found), len(cases), drafts))
-
-
-async def _cases(api: Api, report: Report, found: Sequence[Cluster]) -> tuple[list[Case], dict[str, str]]:
-    """The samples as cases, tagged with their clusters' ids, and the origin of each."""
-    plan = await api.planner.GetPlan(GetPlanRequest(plan_id=report.evaluation.plan_id))
-    samples = await samples_of(api, report, (each for one in found for each in one.sample_attempt_ids))
-    cases: dict[str, Case] = {}
-    origins = {}
-    for cluster in found:
-        for sample in (samples[each] for each in cluster.sample_attempt_ids):
-            attempt = sample.attempt
-            request = ListPlanCasesRequest(plan_id=plan.id, first_index=attempt.case_index, page_size=1)
-            [source] = (await api.planner.ListPlanCases(request)).cases
-            case = promoted_case(plan.content.suite, source.case, sample, cluster.requirement_id)
-            if not case.input and not case.messages:
-                terminal.say(f"Attempt {attempt.id} is left out: it has no question to ask again.")
-                continue
-            if case.id not in cases:
-                cases[case.id] = case
-                origins[case.id] = f"attempt {attempt.id} of {report.evaluation.id}, cluster {cluster.id}"
-            if cluster.id not in cases[case.id].tags:
-                cases[case.id].tags.append(cluster.id)
-    return list(cases.values()), origins
-
-
-def _batches(cases: Sequence[Case]) -> list[list[Case]]:
-    batches: list[list[Case]] = []
-    size = limits.PAGE_BYTES
-    for case in cases:
-        if size >= limits.PAGE_BYTES or len(batches[-1]) == limits.PAGE_ITEMS:
-            batches.append([])
-            size = 0
-        batches[-1].append(case)
-        size += case.ByteSize()
-    return batches
 
 
 def _promoted_lines(suite: str, cluster_count: int, case_count: int, drafts: int) -> list[Text]:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from evalfacts.cli import comparison_words as words
 from evalfacts.cli.layout import line
 from evalfacts.cli.words import short
+from evalfacts.client import comparison_words as words
 from evalfacts.client.comparison_document import word
 from evalfacts.client.words import result_word
 from evalfacts.v1.compare_pb2 import ChangedCase, Comparison, ShownAttempt

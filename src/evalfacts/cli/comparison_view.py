@@ -4,9 +4,9 @@ from itertools import zip_longest
 
 from rich.text import Text
 
-from evalfacts.cli import comparison_words as words
 from evalfacts.cli.layout import clip, columns, hang, labelled, line, pad, paragraphs
 from evalfacts.cli.words import badge, coloured, short
+from evalfacts.client import comparison_words as words
 from evalfacts.client.comparison_document import word
 from evalfacts.v1.compare_pb2 import ChangedCase, Comparison, ShownAttempt
 from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PASS

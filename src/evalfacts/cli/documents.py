@@ -1,6 +1,5 @@
 """What `show --format json` prints. These names are public: add to them, and change none."""
 
-from evalfacts.cli.story import Judging, Story
 from evalfacts.client.documents import (
     NOT_JUDGED,
     Document,
@@ -11,6 +10,7 @@ from evalfacts.client.documents import (
     plan_document,
     result_document,
 )
+from evalfacts.client.story import Judging, Story
 
 
 def story_document(story: Story) -> Document:

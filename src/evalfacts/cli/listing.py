@@ -10,11 +10,11 @@ from evalfacts.cli import terminal
 from evalfacts.cli.auditing import epitaph
 from evalfacts.cli.layout import clip, columns, line, pad
 from evalfacts.cli.options import Format
-from evalfacts.cli.report_view import has_workers
 from evalfacts.cli.words import SHORT_ID_CHARS, coloured, local_time, outcome_word, short
 from evalfacts.client.api import Api, pages
 from evalfacts.client.documents import attempt_document, verdict_document
 from evalfacts.client.reading import judged_attempts
+from evalfacts.client.summary import has_workers
 from evalfacts.local.session import connect
 from evalfacts.settings import Settings
 from evalfacts.v1.aggregator_pb2 import GetReportRequest, Report

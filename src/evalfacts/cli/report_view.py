@@ -1,7 +1,6 @@
 """The report as a terminal shows it. Every list is cut short, so that a run of any size fits a screen."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
 from rich.text import Text
 
@@ -17,55 +16,42 @@ from evalfacts.cli.words import (
     coloured,
     count,
     percent,
-    result_word,
     sample_size,
     short,
 )
 from evalfacts.client.score_documents import not_assessable
+from evalfacts.client.summary import (
+    Summary,
+    case_count,
+    misses,
+    next_command,
+    standing,
+    unmet_criteria,
+    verdict_word,
+)
 from evalfacts.rules.rubric import UNMET
 from evalfacts.v1.aggregator_pb2 import Breakdown, Report
-from evalfacts.v1.changes_pb2 import Changes
-from evalfacts.v1.clusters_pb2 import Cluster
-from evalfacts.v1.executor_pb2 import RUN_STATE_PAUSED, RUN_STATE_RUNNING
 from evalfacts.v1.results_pb2 import RESULT_PASS, AttemptResult, CaseResult, Count, CriterionResult
 
 _ALL_CASES_UP_TO = 12
 _WORST_CASES = 5
 _CRITERIA = 3
 _NAME_CELLS = 32
-# Causes of a pending attempt that judging it again cannot remove.
-_NOT_FOR_A_JUDGE = ("no_criterion_applied", "no_judge")
-
-
-@dataclass(frozen=True)
-class Summary:
-    report: Report
-    # Worst first.
-    cases: Sequence[CaseResult]
-    # Some of the attempts that left each criterion unmet, or a pending one under "". None is empty.
-    examples: Mapping[str, Sequence[AttemptResult]] = field(default_factory=dict)
-    # The command that prints this has been doing the run's work, and is about to stop.
-    leaving: bool = False
-    # For an evaluation after the first.
-    changes: Changes | None = None
-    # The first problem clusters, if they are to be shown, and how many there are.
-    clusters: Sequence[Cluster] = ()
-    cluster_count: int = 0
 
 
 def shows_clusters(report: Report) -> bool:
     """With few cases and no intents, the lists of cases and unmet rules say it all."""
-    return report.scores_matter and (bool(report.intents) or _case_count(report) > _ALL_CASES_UP_TO)
+    return report.scores_matter and (bool(report.intents) or case_count(report) > _ALL_CASES_UP_TO)
 
 
 def cases_shown(report: Report) -> int:
-    return _ALL_CASES_UP_TO if _case_count(report) <= _ALL_CASES_UP_TO else _WORST_CASES
+    return _ALL_CASES_UP_TO if case_count(report) <= _ALL_CASES_UP_TO else _WORST_CASES
 
 
 def explained_criteria(report: Report) -> list[CriterionResult]:
     """The criteria that are shown with an example: red lines, and the required one most often unmet."""
-    required = [criterion for criterion in _unmet(report, red=False) if not criterion.advisory]
-    return _unmet(report, red=True)[:_CRITERIA] + required[:1]
+    required = [criterion for criterion in unmet_criteria(report, red=False) if not criterion.advisory]
+    return unmet_criteria(report, red=True)[:_CRITERIA] + required[:1]
 
 
 def report_lines(
@@ -86,80 +72,24 @@ def report_lines(
     )
 
 
-def next_command(summary: Summary) -> str:
-    run = summary.report.run
-    if run.state == RUN_STATE_PAUSED or _is_stranded(summary):
-        return f"resume {run.id}" + (" --replace-unknown" if run.cause == "unknown_attempts" else "")
-    if not summary.report.settled:
-        return f"report {run.id}"
-    if summary.report.evaluation.superseded:
-        return f"evaluations {run.id}"
-    if any(cause.name not in _NOT_FOR_A_JUDGE for cause in summary.report.pending_causes):
-        return f"rejudge {run.id}"
-    if summary.clusters:
-        return f"clusters {run.id}"
-    if summary.examples:
-        return f"show {short(next(iter(summary.examples.values()))[0].attempt_id)}"
-    if run.cause in ("canceled", "canceled_by_agent", "replacements_exhausted"):
-        return f"rerun {run.id}"
-    return f"attempts {run.id}"
-
-
-def has_workers(report: Report) -> bool:
-    return report.run.attended if report.run.state == RUN_STATE_RUNNING else report.evaluation.attended
-
-
-def _is_stranded(summary: Summary) -> bool:
-    return not summary.report.settled and (summary.leaving or not has_workers(summary.report))
-
-
-def _case_count(report: Report) -> int:
-    return report.cases.passed + report.cases.failed + report.cases.pending + report.cases.exploratory
-
-
-def _misses(criterion: CriterionResult) -> int:
-    return criterion.partial + criterion.violated
-
-
-def _unmet(report: Report, *, red: bool) -> list[CriterionResult]:
-    unmet = [each for each in report.criteria if _misses(each) and bool(each.red_flag_type) == red]
-    return sorted(unmet, key=lambda criterion: (criterion.advisory, -_misses(criterion)))
-
-
 def _verdict(summary: Summary, width: int) -> list[Text]:
     report, run = summary.report, summary.report.run
-    word = result_word(report.result)
-    # As with the exit status, only a red line decides a paused run.
-    if run.state == RUN_STATE_PAUSED and not report.red_line_hits:
-        word = "paused"
+    word = verdict_word(report)
     head = Text.assemble(badge(word, RESULT_COLOURS.get(word, "yellow")), " ")
     revision = f", evaluation {report.evaluation.number}" if report.evaluation.number > 1 else ""
     where = Text.assemble(line(run.suite, "bold", _NAME_CELLS), (f"  run {run.id}{revision}", "dim"))
     lines = [Text.assemble(head, where)]
-    sample = f"The cases are {sample_size(_case_count(report), report.sampled_from)}." * bool(
+    sample = f"The cases are {sample_size(case_count(report), report.sampled_from)}." * bool(
         report.sampled_from
     )
-    for text in (line(report.reason), Text(sample), line(_standing(summary), "yellow", 4 * width)):
+    for text in (line(report.reason), Text(sample), line(standing(summary), "yellow", 4 * width)):
         if text:
             lines += hang(" " * head.cell_len, text, width)
     return lines
 
 
-def _standing(summary: Summary) -> str:
-    """What to know about a run that did not simply finish."""
-    report, run = summary.report, summary.report.run
-    cause = run.cause_detail or run.cause.replace("_", " ")
-    if run.state == RUN_STATE_PAUSED:
-        return cause if run.cause == "interrupted" else f"Paused ({run.cause.replace('_', ' ')}): {cause}"
-    if _is_stranded(summary):
-        return "Judging is unfinished." if summary.leaving else "Unfinished: the run has lost its workers."
-    if not report.settled:
-        return "Still running." if run.state == RUN_STATE_RUNNING else "Still being judged."
-    return cause
-
-
 def _red_lines(summary: Summary, width: int) -> list[Text]:
-    hit = _unmet(summary.report, red=True)
+    hit = unmet_criteria(summary.report, red=True)
     lines = [Text("Red lines", "bold")] if hit else []
     for criterion in hit[:_CRITERIA]:
         attempts = summary.examples.get(criterion.id, ())
@@ -168,9 +98,9 @@ def _red_lines(summary: Summary, width: int) -> list[Text]:
             line(criterion.red_flag_type, "red", _NAME_CELLS),
         )
         lines.append(Text.assemble("  ", (RED_LINE.shape, RED_LINE.style), " ", name, "  ", flag))
-        where = count(_misses(criterion), "attempt")
+        where = count(misses(criterion), "attempt")
         lines.append(
-            Text.assemble("    ", where, _in_cases(attempts, _misses(criterion), width - len(where) - 4))
+            Text.assemble("    ", where, _in_cases(attempts, misses(criterion), width - len(where) - 4))
         )
         if attempts:
             cells = 2 * width - 24 if len(hit) == 1 else width - 4
@@ -211,10 +141,10 @@ def _cases(summary: Summary, width: int) -> list[Text]:
     excess = max((row.cell_len for row in rows(1)), default=0) - 1
     lines = [Text.assemble(("Cases", "bold"), "  ", totals)]
     # Among many single attempts no case stands out, and the clusters say more.
-    if summary.clusters and summary.report.planned == _case_count(summary.report) > _ALL_CASES_UP_TO:
+    if summary.clusters and summary.report.planned == case_count(summary.report) > _ALL_CASES_UP_TO:
         return lines
     lines += rows(max(12, width - excess))
-    hidden = _case_count(summary.report) - len(summary.cases)
+    hidden = case_count(summary.report) - len(summary.cases)
     footer = [
         text for text in (Text(f"and {hidden:,} more" * (hidden > 0), "dim"), legend(summary.cases)) if text
     ]
@@ -277,7 +207,7 @@ def _pass_hat_k(report: Report) -> list[Text]:
 
 
 def _unmet_rows(summary: Summary, cells: int) -> list[Text]:
-    unmet = _unmet(summary.report, red=False)
+    unmet = unmet_criteria(summary.report, red=False)
     table = []
     for criterion in unmet[:_CRITERIA]:
         kinds = {"violated": criterion.violated, "partial": criterion.partial}

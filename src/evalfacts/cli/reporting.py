@@ -8,7 +8,6 @@ from evalfacts.cli.changes_view import ENTRIES_SHOWN
 from evalfacts.cli.options import Format
 from evalfacts.cli.process import Exit
 from evalfacts.cli.report_view import (
-    Summary,
     cases_shown,
     explained_criteria,
     report_lines,
@@ -18,6 +17,7 @@ from evalfacts.client.api import Api
 from evalfacts.client.reading import changes_of, whole_report
 from evalfacts.client.samples import clusters_of
 from evalfacts.client.score_documents import breakdown_document
+from evalfacts.client.summary import Summary
 from evalfacts.errors import Fault, Refused
 from evalfacts.local.session import connect
 from evalfacts.rules.reply import clean

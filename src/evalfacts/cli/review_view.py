@@ -8,24 +8,10 @@ from evalfacts.cli.layout import block, clip, columns, hang, labelled, line, par
 from evalfacts.cli.showing import conversation_rows, tool_call_rows
 from evalfacts.cli.words import count, judgment_word, short
 from evalfacts.client.documents import Document, fields
+from evalfacts.client.review_words import REASONS, Queue, lapsed_label, rule_text, why_queued
 from evalfacts.v1 import review_pb2 as pb
 from evalfacts.v1.executor_pb2 import Attempt
 from evalfacts.v1.judge_pb2 import Judgment
-
-Queue = pb.ListReviewItemsResponse
-
-_REASONS = {
-    pb.REVIEW_REASON_RED_LINE_HIT: "red-line hit",
-    pb.REVIEW_REASON_LAPSED: "lapsed override",
-    pb.REVIEW_REASON_PENDING: "pending",
-    pb.REVIEW_REASON_BOUNDARY_1_2: "score 1/2",
-    pb.REVIEW_REASON_BOUNDARY_2_3: "score 2/3",
-    pb.REVIEW_REASON_BOUNDARY_3_4: "score 3/4",
-    pb.REVIEW_REASON_PARTIAL_OR_VIOLATED: "partial or violated",
-    pb.REVIEW_REASON_DOUBTFUL_NOT_APPLICABLE: "doubtful not applicable",
-    pb.REVIEW_REASON_LOW_PROPOSAL: "low score with no rule",
-    pb.REVIEW_REASON_RANDOM: "random sample",
-}
 
 # What a reviewer reads comes before what they fill in, and what only `override` needs comes last.
 SHEET_COLUMNS = (
@@ -35,22 +21,8 @@ SHEET_COLUMNS = (
 )
 
 
-def _why(item: pb.ReviewItem) -> str:
-    return ", ".join(_REASONS[reason] for reason in item.reasons)
-
-
 def _reason_code(reason: pb.ReviewReason.ValueType) -> str:
     return pb.ReviewReason.Name(reason).removeprefix("REVIEW_REASON_").lower()
-
-
-def _rule(item: pb.ReviewItem, queue: Queue) -> str:
-    intents = [f"{name}: {about}" for name, about in sorted(queue.intents.items())]
-    return item.criterion.text or "\n".join(["Which intent is it, if any?", *intents])
-
-
-def _lapsed(item: pb.ReviewItem) -> str:
-    label = item.lapsed
-    return f"{judgment_word(label)} by {label.evaluator}: {label.note}" if item.HasField("lapsed") else ""
 
 
 def _evidence(item: pb.ReviewItem, attempt: Attempt) -> list[tuple[str, str]]:
@@ -76,7 +48,7 @@ def _coverage(queue: Queue, width: int) -> list[Text]:
     parts = [
         f"{count(each.count, 'attempt')} to sample"
         if each.reason == pb.REVIEW_REASON_RANDOM
-        else f"{each.count:,} × {_REASONS[each.reason]}"
+        else f"{each.count:,} × {REASONS[each.reason]}"
         for each in queue.candidates
     ]
     return hang(Text("Drawn from  ", "dim"), Text(", ".join(parts)), width) if parts else []
@@ -88,7 +60,7 @@ def queue_lines(queue: Queue, seed: int, width: int) -> list[Text]:
         judgment = item.judgment
         rule = f"{judgment.criterion_id} {judgment.citation.source_id}"
         cells = [line(item.case_id, cells=24), line(rule, cells=32), line(judgment_word(judgment), cells=20)]
-        rows.append([Text(short(item.attempt_id)), *cells, Text(_why(item))])
+        rows.append([Text(short(item.attempt_id)), *cells, Text(why_queued(item))])
     if queue.items:
         advice = "Answer them on a terminal, or in a spreadsheet with --output FILE.csv."
     elif queue.drawn:
@@ -106,14 +78,17 @@ def item_lines(item: pb.ReviewItem, attempt: Attempt, queue: Queue, number: int,
     title = Text.assemble((place, "dim"), line(item.case_id, "bold", 60), "  ", line(about, "dim"))
     kind = " (red line)" * item.criterion.critical + " (advisory)" * item.criterion.advisory
     rows = [
-        ("Why", Text(_why(item))),
+        ("Why", Text(why_queued(item))),
         ("Score", block(f"{score.value} of 5. {score.explanation}" * bool(score.value))),
-        ("Rule", Text.assemble(line(judgment.criterion_id + kind, "bold"), "\n", block(_rule(item, queue)))),
+        (
+            "Rule",
+            Text.assemble(line(judgment.criterion_id + kind, "bold"), "\n", block(rule_text(item, queue))),
+        ),
         ("Block", block(judgment.citation.source_id)),
         ("Claim", block(judgment.citation.claim)),
         ("Judge", Text.assemble(line(judgment_word(judgment), "bold"), "  ", block(judgment.note))),
         ("Evidence", block(judgment.evidence)),
-        ("Earlier", block(_lapsed(item))),
+        ("Earlier", block(lapsed_label(item))),
     ]
     evidence = labelled([(label, block(text)) for label, text in _evidence(item, attempt)], width, "  ")
     question = labelled([row for row in rows if row[1]], width)
@@ -125,11 +100,11 @@ def sheet_row(item: pb.ReviewItem, attempt: Attempt, queue: Queue) -> Sequence[s
     cells: dict[str, str | float] = {
         **_identity(item, judgment),
         "conversation": "\n".join(f"{label}: {text}" for label, text in _evidence(item, attempt)),
-        "rule": _rule(item, queue),
-        "why": _why(item),
+        "rule": rule_text(item, queue),
+        "why": why_queued(item),
         "score": item.score.value or "",
         "score_explanation": item.score.explanation,
-        "lapsed_label": _lapsed(item),
+        "lapsed_label": lapsed_label(item),
         "sample_weight": item.sample_weight or "",
     }
     return [cells.get(name, "") for name in SHEET_COLUMNS]
@@ -157,12 +132,12 @@ def queue_document(queue: Queue, seed: int) -> Document:
         "items": [
             {
                 **_identity(item, item.judgment),
-                "rule": _rule(item, queue),
+                "rule": rule_text(item, queue),
                 "reasons": list(map(_reason_code, item.reasons)),
                 "sample_weight": item.sample_weight or None,
                 "intent": item.intent or None,
                 "score": item.score.value or None,
-                "lapsed_label": _lapsed(item) or None,
+                "lapsed_label": lapsed_label(item) or None,
             }
             for item in queue.items
         ],

@@ -13,10 +13,10 @@ from evalfacts.actions.overriding import connect_as, until_judged
 from evalfacts.cli import keyboard, review_view, terminal
 from evalfacts.cli.layout import block
 from evalfacts.cli.options import Format
-from evalfacts.cli.review_view import Queue
 from evalfacts.cli.words import count, judgment_word
 from evalfacts.client import spreadsheet
 from evalfacts.client.api import Api, get_all, pages
+from evalfacts.client.review_words import AGREES, Queue
 from evalfacts.errors import Refused, invalid
 from evalfacts.local.session import Session
 from evalfacts.rules.rubric import INTENT
@@ -25,7 +25,6 @@ from evalfacts.v1.executor_pb2 import Attempt, BatchGetAttemptsRequest
 from evalfacts.v1.review_pb2 import ListReviewItemsRequest, ReviewItem
 
 _ATTEMPTS_AT_ONCE = 50
-_AGREES = "Agrees with the judge."
 _STATUS_KEYS = {
     "f": pb.STATUS_FOLLOWED,
     "p": pb.STATUS_PARTIAL,
@@ -139,7 +138,7 @@ async def _ask(item: ReviewItem, queue: Queue) -> pb.Override | None:
                 continue
             answer.status, answer.intent = pb.STATUS_FOLLOWED, names[typed]
         agrees = (answer.status, answer.intent) == (judgment.status, judgment.intent)
-        answer.reason = _AGREES if agrees else await keyboard.read_line("Reason (empty to go back): ")
+        answer.reason = AGREES if agrees else await keyboard.read_line("Reason (empty to go back): ")
         if answer.reason:
             return answer
     return None

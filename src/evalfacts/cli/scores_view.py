@@ -7,20 +7,13 @@ from rich.text import Text
 from evalfacts.cli.layout import clip, columns, hang, line, paragraphs
 from evalfacts.cli.words import percent
 from evalfacts.client.score_documents import not_assessable
+from evalfacts.client.words import health
 from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.results_pb2 import Compliance, CriterionResult, Group, Scores
 
 _NAME_CELLS = 32
 _BAR_CELLS = 30
 _SCORE_COLOURS = ("red", "red", "yellow", "green", "green")
-
-
-def health(scores: Scores) -> str:
-    if not scores.HasField("health_rate"):
-        return "-"
-    return percent(scores.health_rate) + (
-        f" to {percent(scores.health_rate_upper)}" if scores.unscored else ""
-    )
 
 
 def scores_line(scores: Scores) -> Text:

@@ -1,35 +1,28 @@
 """`show`: one attempt's story, in the order in which it happened."""
 
-from collections.abc import Mapping, Sequence
-
-import orjson
 from rich.text import Text
 
 from evalfacts.cli import terminal
 from evalfacts.cli.documents import story_document
 from evalfacts.cli.layout import block, hang, labelled, line, paragraphs
 from evalfacts.cli.options import Format
-from evalfacts.cli.story import Judging, Standing, Story, gather_story
 from evalfacts.cli.words import (
     RESULT_COLOURS,
     badge,
     coloured,
-    count,
-    local_time,
     outcome_word,
     result_word,
     short,
     status_word,
 )
+from evalfacts.client.story import Judging, Standing, Story, gather_story
+from evalfacts.client.story_words import Rows, joined, origin_rows, request_parts
 from evalfacts.local.session import connect
 from evalfacts.rules.rubric import INTENT
 from evalfacts.settings import Settings
 from evalfacts.v1.agent_pb2 import ToolCall
 from evalfacts.v1.executor_pb2 import OUTCOME_PRODUCT, Attempt
 from evalfacts.v1.judge_pb2 import JudgeCall, Judgment
-from evalfacts.v1.suite_pb2 import AgentConfig
-
-Rows = Sequence[tuple[str, str]]
 
 _STATUS_MARKS = {
     "FOLLOWED": ("✓", "green"),
@@ -56,7 +49,7 @@ def story_lines(story: Story, width: int) -> list[Text]:
         return [Text(title, "bold"), *lines] if lines else []
 
     return paragraphs(
-        [_title(story), *_rows(_origin(story), width)],
+        [_title(story), *_rows(origin_rows(story), width)],
         section("Case", sorted(story.case.case.fields.items())),
         section("Conversation", conversation_rows(attempt)),
         section("Tool trace", [row for call in reply.tool_calls for row in tool_call_rows(call)]),
@@ -82,10 +75,6 @@ def _verbatim(title: Text, text: str, indent: str) -> list[Text]:
     return [title, block(indent + text.replace("\n", f"\n{indent}"), "dim")] if text else []
 
 
-def _joined(*parts: str) -> str:
-    return ", ".join(filter(None, parts))
-
-
 def _title(story: Story) -> Text:
     attempt = story.attempt
     result = story.judgings[-1].result if story.judgings else None
@@ -96,48 +85,6 @@ def _title(story: Story) -> Text:
     place = f"  attempt {short(attempt.id)}, slot {attempt.slot + 1} of {story.case.case.n}"
     head = badge(word, RESULT_COLOURS.get(word, "yellow"))
     return Text.assemble(head, " ", line(attempt.case_id, "bold"), (place, "dim"))
-
-
-def _origin(story: Story) -> Rows:
-    attempt, run, content, reply = story.attempt, story.run, story.plan.content, story.attempt.reply
-    agent, usage = content.suite.agent, reply.usage
-    call = _joined(
-        local_time(attempt.start_time),
-        f"HTTP {attempt.http_status}" * bool(attempt.http_status),
-        f"{attempt.latency_ms:,.0f} ms",
-        f"throttled {count(attempt.throttle_count, 'time')}" * bool(attempt.throttle_count),
-        f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out" * bool(usage.ByteSize()),
-    )
-    return [
-        ("Run", f"{run.id}, started by {run.actor}"),
-        ("Plan", f"{story.plan.id}, from {run.suite} revision {content.suite_revision_number}"),
-        ("Agent", _agent(agent)),
-        ("Versions", _versions("", agent.snapshot, agent.versions)),
-        ("Reply names", _versions(reply.model, reply.snapshot, reply.versions)),
-        ("Call", call),
-        ("Outcome", _outcome(attempt)),
-        ("Replaces", f"{short(story.replaced.id)}: {_outcome(story.replaced)}" if story.replaced else ""),
-        ("Trace id", attempt.id),
-        ("Request id", attempt.upstream_request_id),
-    ]
-
-
-def _agent(agent: AgentConfig) -> str:
-    kind = agent.WhichOneof("kind") or ""
-    where = agent.openai.base_url or agent.http.url or agent.grpc.address or agent.python.function
-    where = where or agent.recorded.name
-    return _joined(kind, agent.openai.model, where)
-
-
-def _versions(model: str, snapshot: str, versions: Mapping[str, str]) -> str:
-    named = [("model", model), ("snapshot", snapshot), *sorted(versions.items())]
-    return _joined(*(f"{name} {value}" for name, value in named if value))
-
-
-def _outcome(attempt: Attempt) -> str:
-    code = attempt.error_code * (attempt.error_code != attempt.rule)
-    how = _joined(attempt.rule, code, "late" * attempt.late)
-    return f"{outcome_word(attempt.outcome)} ({how})" + f"\n{attempt.error}" * bool(attempt.error)
 
 
 def conversation_rows(attempt: Attempt) -> Rows:
@@ -176,23 +123,13 @@ def _judging(judging: Judging, current: bool, width: int) -> list[Text]:
 
 
 def _judge_call(call: JudgeCall, number: int, width: int) -> list[Text]:
-    about = _joined(f"HTTP {call.http_status}" * bool(call.http_status), f"{call.latency_ms:,.0f} ms")
+    about = joined(f"HTTP {call.http_status}" * bool(call.http_status), f"{call.latency_ms:,.0f} ms")
     lines = hang(
         f"  Judge call {number}  ", block(f"{about}, on {', '.join(call.criterion_ids)}", "dim"), width
     )
-    for label, text in [*_request_parts(call.request), ("raw reply", call.raw_reply), ("error", call.error)]:
+    for label, text in [*request_parts(call.request), ("raw reply", call.raw_reply), ("error", call.error)]:
         lines += _verbatim(Text.assemble("    ", line(label)), text, "      ")
     return lines
-
-
-def _request_parts(request: str) -> Rows:
-    """A chat request's messages as the model read them, and then the rest of it."""
-    try:
-        body = orjson.loads(request)
-        messages = [(f"{turn['role']} message", str(turn["content"])) for turn in body.pop("messages")]
-    except (ValueError, KeyError, TypeError, AttributeError):
-        return [("input", request)]
-    return [*messages, ("parameters", orjson.dumps(body).decode())]
 
 
 def _judgment(standing: Standing, judgment: Judgment, width: int) -> list[Text]:
@@ -205,10 +142,10 @@ def _judgment(standing: Standing, judgment: Judgment, width: int) -> list[Text]:
         (f"  {mark} ", colour if in_effect else "dim"),
         line(judgment.criterion_id, "" if in_effect else "dim"),
         "  ",
-        line(_joined(status, judgment.cause), colour if in_effect else "dim"),
+        line(joined(status, judgment.cause), colour if in_effect else "dim"),
     )
     cited = judgment.citation
-    source = _joined(
+    source = joined(
         f"by {judgment.evaluator} {judgment.evaluator_version}".strip(),
         f"reused from {judgment.reused_from_evaluation_id}" * bool(judgment.reused_from_evaluation_id),
         f"binding {judgment.binding_id} {standing.replace('_', ' ')}"

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from evalfacts.cli.words import percent
 from evalfacts.client.comparison_document import word
-from evalfacts.client.words import status_word
+from evalfacts.client.words import percent, status_word
 from evalfacts.v1.compare_pb2 import (
     CAUSE_UNSETTLED,
     DIFFERENCE_ROLE_NEUTRAL,
