@@ -4,7 +4,7 @@ UV := $(if $(shell command -v uv),uv,.tools/uv/bin/uv)
 # For the tests and benchmarks that make environments of their own.
 export PATH := $(PATH):$(CURDIR)/.tools/uv/bin
 
-.PHONY: install demo test lint stubs bench bench-comparison bench-logs bench-python bench-audit test-real-model environment servers
+.PHONY: install demo test lint stubs bench bench-cases bench-comparison bench-logs bench-python bench-audit test-real-model environment servers
 
 install: environment servers
 
@@ -30,6 +30,9 @@ bench: install
 
 bench-audit: install
 	$(BIN)/python -m benchmarks.audit $(ARGS)
+
+bench-cases: install
+	$(BIN)/python -m benchmarks.case_files $(ARGS)
 
 bench-comparison: install
 	$(BIN)/python -m benchmarks.simulation

@@ -52,9 +52,8 @@ def adopt_test(known: Row, others: Row, mapped: Collection[str]) -> None:
     special = {folded(name): name for name in others if name.startswith("__") and name not in mapped}
     if not special and "assert" not in others and not isinstance(others.get("vars"), dict):
         return
-    special = {key: name for key, name in special.items() if not is_blank(others[name])}
     for key, name in special.items():
-        if _UNSUPPORTED.fullmatch(key):
+        if _UNSUPPORTED.fullmatch(key) and not is_blank(others[name]):
             raise ValueError(f"promptfoo's {shown(name.removeprefix('__'))} is not supported")
     assertions: list[Any] = []
     for name in asserting(others, mapped):
