@@ -8,6 +8,7 @@ from evalfacts.runtime.paging import check_batch, read_page
 from evalfacts.runtime.tables import Id
 from evalfacts.v1 import aggregator_pb2 as pb
 from evalfacts.v1.results_pb2 import AttemptResult, CaseResult
+from evalfacts_aggregator.store import label
 from evalfacts_aggregator.tables import attempt_results, case_results
 
 
@@ -49,6 +50,13 @@ async def list_attempts(
         query = query.where(
             c.unmet.contains(orjson.dumps(request.unmet_criterion_id).decode(), autoescape=True)
         )
+    if request.first_slots:
+        query = query.where(c.slot < request.first_slots)
+    if request.red_line_hit:
+        query = query.where(c.unmet.is_not(None), c.labels.contains(label("red_line"), autoescape=True))
+    for kind, value in (("intent", request.intent), ("tag", request.tag)):
+        if value:
+            query = query.where(c.labels.contains(label(kind, value), autoescape=True))
     keys = [c.case_index, c.slot, c.attempt_id]
     rows, token = await read_page(db, query, request, keys=keys, weight=func.octet_length(c.body))
     results = (AttemptResult.FromString(row.body) for row in rows)

@@ -190,7 +190,7 @@ async def _project(
             judged, batch.judged_cases[judged.case_index].case, previous
         )
     await store.write_cases(connection, evaluation_id, projection.decide_cases())
-    await store.write_attempts(connection, evaluation_id, results.values())
+    await store.write_attempts(connection, evaluation_id, results.values(), batch.judged_cases)
     await store.write_members(connection, evaluation_id, replaced, results.values())
     await store.add_tally(connection, evaluation_id, projection.tally, projection.examples)
     return list(results.values())

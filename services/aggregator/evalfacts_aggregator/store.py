@@ -14,6 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from evalfacts.rules.rubric import UNMET
 from evalfacts.runtime.database import array, bulk_insert, columns
 from evalfacts.runtime.tables import Id
+from evalfacts.v1.planner_pb2 import PlanCase
 from evalfacts.v1.results_pb2 import (
     RESULT_EXPLORATORY,
     RESULT_FAIL,
@@ -146,16 +147,30 @@ async def write_cases(connection: AsyncConnection, evaluation_id: str, cases: It
     await _write(connection, case_results, [row(case.result, case.has_red_lines) for case in cases])
 
 
+def label(kind: str, value: str = "") -> str:
+    """As JSON, which has no NUL and is never a part of another label."""
+    return orjson.dumps([kind, value]).decode()
+
+
 async def write_attempts(
-    connection: AsyncConnection, evaluation_id: str, attempts: Iterable[AttemptResult]
+    connection: AsyncConnection,
+    evaluation_id: str,
+    attempts: Iterable[AttemptResult],
+    cases: Mapping[int, PlanCase],
 ) -> None:
     def row(attempt: AttemptResult) -> tuple[Any, ...]:
         unmet = [finding.requirement_id for finding in attempt.reference_basis if finding.status in UNMET]
         place = attempt.attempt_id, evaluation_id, attempt.case_index, attempt.slot
+        labels = [label("tag", tag) for tag in cases[attempt.case_index].case.tags]
+        if attempt.intent:
+            labels.append(label("intent", attempt.intent))
+        if attempt.red_flag_types:
+            labels.append(label("red_line"))
         return (
             *place,
             attempt.result,
             orjson.dumps(unmet).decode() if unmet else None,
+            "".join(labels),
             attempt.SerializeToString(),
         )
 

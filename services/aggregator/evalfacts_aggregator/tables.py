@@ -46,6 +46,8 @@ attempt_results = Table(
     Column("result", Integer, nullable=False),
     # The ids of its unmet criteria as a JSON list, or null if there are none.
     Column("unmet", Text),
+    # What else a list can be filtered by. See store.label.
+    Column("labels", Text, nullable=False),
     Column("body", LargeBinary, nullable=False),
     Index("attempt_results_in_order", "evaluation_id", "case_index", "slot"),
     Index(

@@ -43,6 +43,11 @@ async def page(db: Database, run_id: str, request: ListAttemptsRequest) -> ListA
     query = (_BRIEF if brief else _FULL).where(_c.run_id == run_id, _c.sequence > request.after_sequence)
     if request.latest_only:
         query = query.where(_IS_LATEST)
+    if request.uncounted_only:
+        query = query.where(_c.outcome != "product")
+    if request.text:
+        # Protobuf keeps each string as plain UTF-8.
+        query = query.where(func.pg_catalog.position(_c.body, request.text.encode()) > 0)
     weight = literal(1) if brief else func.octet_length(_c.body)
     rows, token = await read_page(db, query, request, keys=[_c.sequence], weight=weight)
     response = ListAttemptsResponse(next_page_token=token)

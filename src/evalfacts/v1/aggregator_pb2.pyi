@@ -406,6 +406,10 @@ class ListAttemptResultsRequest(_message.Message):
     UNMET_CRITERION_ID_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    INTENT_FIELD_NUMBER: _builtins.int
+    TAG_FIELD_NUMBER: _builtins.int
+    FIRST_SLOTS_FIELD_NUMBER: _builtins.int
+    RED_LINE_HIT_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """An id, a unique prefix of one, or `latest`."""
     evaluation_id: _builtins.str
@@ -418,6 +422,14 @@ class ListAttemptResultsRequest(_message.Message):
     """At most this many; the server may return fewer."""
     page_token: _builtins.str
     """From the previous page."""
+    intent: _builtins.str
+    """Only the attempts with this intent."""
+    tag: _builtins.str
+    """Only the attempts whose case has this tag."""
+    first_slots: _builtins.int
+    """Only the attempts in each case's first so many slots."""
+    red_line_hit: _builtins.bool
+    """Only the attempts with an unmet red line."""
     @_builtins.property
     def attempt_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Only these attempts; at most 1,000."""
@@ -437,10 +449,14 @@ class ListAttemptResultsRequest(_message.Message):
         unmet_criterion_id: _builtins.str = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        intent: _builtins.str = ...,
+        tag: _builtins.str = ...,
+        first_slots: _builtins.int = ...,
+        red_line_hit: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_ids", b"attempt_ids", "case_indexes", b"case_indexes", "evaluation_id", b"evaluation_id", "page_size", b"page_size", "page_token", b"page_token", "result", b"result", "run_id", b"run_id", "unmet_criterion_id", b"unmet_criterion_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_ids", b"attempt_ids", "case_indexes", b"case_indexes", "evaluation_id", b"evaluation_id", "first_slots", b"first_slots", "intent", b"intent", "page_size", b"page_size", "page_token", b"page_token", "red_line_hit", b"red_line_hit", "result", b"result", "run_id", b"run_id", "tag", b"tag", "unmet_criterion_id", b"unmet_criterion_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

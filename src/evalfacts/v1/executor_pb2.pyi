@@ -749,6 +749,8 @@ class ListAttemptsRequest(_message.Message):
     LATEST_ONLY_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    UNCOUNTED_ONLY_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The run."""
     after_sequence: _builtins.int
@@ -761,6 +763,10 @@ class ListAttemptsRequest(_message.Message):
     """At most this many; the server may return fewer."""
     page_token: _builtins.str
     """From the previous page."""
+    text: _builtins.str
+    """Only the attempts that hold exactly this text: in the case's id, the conversation, the reply or the error."""
+    uncounted_only: _builtins.bool
+    """Only the attempts whose outcome is not product."""
     def __init__(
         self,
         *,
@@ -770,10 +776,12 @@ class ListAttemptsRequest(_message.Message):
         latest_only: _builtins.bool = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        text: _builtins.str = ...,
+        uncounted_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_sequence", b"after_sequence", "latest_only", b"latest_only", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "view", b"view"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_sequence", b"after_sequence", "latest_only", b"latest_only", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "text", b"text", "uncounted_only", b"uncounted_only", "view", b"view"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

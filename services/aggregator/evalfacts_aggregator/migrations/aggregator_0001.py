@@ -24,6 +24,7 @@ def upgrade() -> None:
         sa.Column("slot", sa.Integer(), nullable=False),
         sa.Column("result", sa.Integer(), nullable=False),
         sa.Column("unmet", sa.Text(), nullable=True),
+        sa.Column("labels", sa.Text(), nullable=False),
         sa.Column("body", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("attempt_id", "evaluation_id"),
         info={"mutable": True},
