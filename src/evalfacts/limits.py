@@ -74,3 +74,9 @@ PYTHON_CHECK_S = 30.0
 # A comparison diagnoses a changed case from its first so many attempts, and so many cases to a page.
 DIAGNOSED_ATTEMPTS = 100
 DIAGNOSED_CASES = 200
+# The input or output tokens of one reply. A larger count is taken as not reported.
+TOKENS = 1_000_000_000
+# The price of a million tokens.
+PRICE = 1_000_000_000
+# The runs in one matrix of a suite's history.
+HISTORY_RUNS = 50

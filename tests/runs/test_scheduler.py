@@ -167,7 +167,10 @@ async def test_a_late_reply_to_a_replaced_attempt_does_not_count_but_its_red_lin
             "insert into starts select :run, 0, 0, 1, 'x', attempt_id from starts where run_id = :run",
             "be replaced",
         ),
-        ("insert into results values (:run, 9, 'x', false, 0, 0, 0, 'product', '', null, '')", "one_product"),
+        (
+            "insert into results values (:run, 9, 'x', false, 0, 0, 0, 'product', '', null, '', '')",
+            "one_product",
+        ),
         ("update run_states set state = 'running' where run_id = :run", "is sealed"),
     ],
 )

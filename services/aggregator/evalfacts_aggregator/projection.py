@@ -1,7 +1,7 @@
 """Folds facts into results, with no I/O. The service, `Rebuild` and `verify` all use this one fold."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from evalfacts.rules.rubric import PYTHON, UNMET, criteria_of, exemption
 from evalfacts.rules.template import case_values
@@ -10,7 +10,7 @@ from evalfacts.v1.judge_pb2 import STATUS_PENDING, JudgmentSet
 from evalfacts.v1.planner_pb2 import PlanCase
 from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PASS, AttemptResult, CaseResult
 from evalfacts.v1.suite_pb2 import Case, Criterion, Suite
-from evalfacts_aggregator import tally
+from evalfacts_aggregator import spend, tally
 from evalfacts_aggregator.attempt_result import attempt_result
 from evalfacts_aggregator.comparison.case_hash import case_hash
 from evalfacts_aggregator.groups import Fields, labels_of
@@ -22,6 +22,8 @@ class CaseState:
     result: CaseResult
     # If so, an attempt has an undecided red line until it is judged.
     has_red_lines: bool
+    # For each criterion, how many attempts have each status, in the order of Status.
+    statuses: dict[str, list[int]] = field(default_factory=dict)
 
 
 class Projection:
@@ -34,7 +36,7 @@ class Projection:
         self._changed: set[int] = set()
         self.cases = cases
         self.tally: tally.Tally = Counter()
-        # The first note seen for each cause of a pending judgment.
+        # The first note seen for each cause of a pending judgment, or of an attempt that did not count.
         self.examples: dict[tally.Key, str] = {}
 
     def add_case(self, planned: PlanCase) -> None:
@@ -49,10 +51,13 @@ class Projection:
         self._changed.add(planned.index)
 
     def add_attempt(self, attempt: Attempt) -> None:
+        spend.count_attempt(self.tally, attempt)
         if attempt.late:
             self.tally[tally.NOT_COUNTED, "executor_lost"] -= 1
         if attempt.outcome != OUTCOME_PRODUCT:
             self.tally[tally.NOT_COUNTED, attempt.rule] += 1
+            if attempt.error:
+                self.examples.setdefault((tally.NOT_COUNTED, attempt.rule), attempt.error)
             self._change(attempt.case_index).result.lost_calls += attempt.outcome != OUTCOME_CANCELED
             return
         state = self._change(attempt.case_index)
@@ -64,6 +69,7 @@ class Projection:
         criteria = criteria_of(self._suite, case)
         result = attempt_result(criteria, case, judged)
         state = self._change(judged.case_index)
+        spend.count_judging(self.tally, judged)
         if previous:
             self._count_attempt(criteria, judged, case, previous, -1)
             _count(state.result, criteria, previous, -1)
@@ -85,6 +91,11 @@ class Projection:
     ) -> None:
         labels = self._fields.admit(labels_of(judged, case, result.intent), self.tally)
         tally.count_attempt(self.tally, criteria, result, labels, sign)
+        statuses = self.cases[judged.case_index].statuses
+        for finding in result.reference_basis:
+            counts = statuses.setdefault(finding.requirement_id, [0, 0, 0, 0, 0])
+            if judged.counts or finding.status in UNMET:
+                counts[finding.status - 1] += sign
 
     def _change(self, index: int) -> CaseState:
         state = self.cases[index]

@@ -22,6 +22,8 @@ from evalfacts.v1.results_pb2 import (
 )
 from evalfacts.v1.suite_pb2 import MODE_EXPLORATORY, Suite
 from evalfacts_aggregator import groups, rates, tally
+from evalfacts_aggregator.gate import gate_decision
+from evalfacts_aggregator.spend import spend_of
 from evalfacts_aggregator.tally import Key, Tally, of_kind
 from evalfacts_aggregator.verdicts import run_verdict
 
@@ -75,9 +77,12 @@ def make_report(
         intents=groups.groups_by(counts, INTENT) if INTENT in fields else (),
         fields=fields,
         sampled_from=plan.sampled_from,
+        spend=spend_of(plan.suite, counts),
     )
     for function, version in sorted(of_kind(counts, tally.FUNCTIONS)):
         report.function_versions[function] = f"{report.function_versions[function]} {version}".lstrip()
+    if plan.suite.HasField("gate"):
+        report.gate.CopyFrom(gate_decision(plan.suite.gate, report, counts[(tally.OPEN_RED_LINES,)]))
     report.reason = _reason(report, plan.case_count)
     return report
 

@@ -12,7 +12,7 @@ from evalfacts.runtime.purging import follow_purge
 from evalfacts.runtime.requests import once
 from evalfacts.runtime.service import Runtime
 from evalfacts.v1 import aggregator_pb2 as pb
-from evalfacts.v1 import review_pb2
+from evalfacts.v1 import matrix_pb2, review_pb2
 from evalfacts.v1.audit_pb2 import (
     ExportRunRequest,
     ExportRunResponse,
@@ -22,7 +22,7 @@ from evalfacts.v1.audit_pb2 import (
 from evalfacts.v1.changes_pb2 import Changes, GetChangesRequest
 from evalfacts.v1.clusters_pb2 import ListClustersRequest, ListClustersResponse
 from evalfacts.v1.compare_pb2 import CompareRunsRequest, Comparison
-from evalfacts_aggregator import breakdowns, listings, purge, store
+from evalfacts_aggregator import breakdowns, listings, matrices, purge, store
 from evalfacts_aggregator.announcements import run_settled
 from evalfacts_aggregator.audit.exporting import export_run
 from evalfacts_aggregator.calibration import calibrate
@@ -80,6 +80,17 @@ class AggregatorRpc:
     ) -> pb.ListAttemptResultsResponse:
         report = await self._reports.get(caller, request.run_id, request.evaluation_id)
         return await listings.list_attempts(self._runtime.db, report.evaluation.id, request)
+
+    async def ListMatrixRows(
+        self, request: matrix_pb2.ListMatrixRowsRequest, caller: Caller
+    ) -> matrix_pb2.ListMatrixRowsResponse:
+        report = await self._reports.get(caller, request.run_id, request.evaluation_id)
+        return await matrices.matrix_rows(self._runtime.db, report.evaluation.id, request)
+
+    async def ListHistoryRows(
+        self, request: matrix_pb2.ListHistoryRowsRequest, caller: Caller
+    ) -> matrix_pb2.ListHistoryRowsResponse:
+        return await matrices.history_rows(self._runtime, self._reports, caller, request)
 
     async def ListReviewItems(
         self, request: review_pb2.ListReviewItemsRequest, caller: Caller

@@ -31,7 +31,9 @@ from evalfacts_aggregator.tally import Key, Tally
 
 _RANKS = {RESULT_FAIL: 1, RESULT_PENDING: 2, RESULT_EXPLORATORY: 3, RESULT_PASS: 4}
 
-_CASES = select(case_results.c.case_index, case_results.c.body, case_results.c.has_red_lines).where(
+_CASES = select(
+    case_results.c.case_index, case_results.c.body, case_results.c.has_red_lines, case_results.c.statuses
+).where(
     case_results.c.evaluation_id == bindparam("id"),
     case_results.c.case_index == any_(array("indexes", Integer)),
 )
@@ -82,7 +84,8 @@ async def read_cases(
         await connection.execute(_CASES, {"id": evaluation_id, "indexes": list(indexes)}) if indexes else ()
     )
     return {
-        index: CaseState(CaseResult.FromString(body), has_red_lines) for index, body, has_red_lines in rows
+        index: CaseState(CaseResult.FromString(body), has_red_lines, orjson.loads(statuses))
+        for index, body, has_red_lines, statuses in rows
     }
 
 
@@ -140,11 +143,20 @@ async def write_members(
 
 
 async def write_cases(connection: AsyncConnection, evaluation_id: str, cases: Iterable[CaseState]) -> None:
-    def row(case: CaseResult, has_red_lines: bool) -> tuple[Any, ...]:
+    def row(state: CaseState) -> tuple[Any, ...]:
+        case, statuses = state.result, orjson.dumps(state.statuses)
         rank = 0 if case.red_line_hits else _RANKS[case.result]
-        return evaluation_id, case.index, rank, has_red_lines, case.SerializeToString()
+        return (
+            evaluation_id,
+            case.index,
+            case.id,
+            rank,
+            state.has_red_lines,
+            statuses,
+            case.SerializeToString(),
+        )
 
-    await _write(connection, case_results, [row(case.result, case.has_red_lines) for case in cases])
+    await _write(connection, case_results, list(map(row, cases)))
 
 
 def label(kind: str, value: str = "") -> str:

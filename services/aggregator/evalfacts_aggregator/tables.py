@@ -28,11 +28,15 @@ case_results = Table(
     metadata,
     Column("evaluation_id", Id, primary_key=True),
     Column("case_index", Integer, primary_key=True),
+    Column("case_id", Id, nullable=False),
     # 0 for a red-line hit, up to 4 for a pass.
     Column("rank", Integer, nullable=False),
     Column("has_red_lines", Boolean, nullable=False),
+    # CaseState.statuses, as JSON.
+    Column("statuses", LargeBinary, nullable=False),
     Column("body", LargeBinary, nullable=False),
     Index("case_results_worst_first", "evaluation_id", "rank", "case_index"),
+    Index("case_results_by_id", "evaluation_id", "case_id"),
     info=MUTABLE,
 )
 

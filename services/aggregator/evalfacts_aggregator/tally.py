@@ -27,6 +27,9 @@ DROPPED = "dropped"  # a field that had too many values
 PENDING = "pending"  # cause
 FUNCTIONS = "functions"  # a Python checker, the version of its source
 NOT_COUNTED = "not_counted"  # the rule that classified the attempt
+OPEN_RED_LINES = "open_red_lines"  # judged attempts with a pending red line
+SPEND = "spend"  # agent or judge, a figure
+LATENCY = "latency"  # agent or judge, a bucket of the histogram
 
 # A field, and an attempt's value of it.
 Label = tuple[str, str]
@@ -51,7 +54,20 @@ def versions_of(cluster_id: str) -> str:
 # The kinds that a verdict needs. They stay few, whatever the size of the run and its rubric.
 SUMMARY = (ATTEMPTS, HITS, CASES, PENDING)
 FIELDS = (VALUES, DROPPED)
-REPORT = (*SUMMARY, *FIELDS, PASSES, FINDINGS, RED_FLAGS, FUNCTIONS, NOT_COUNTED, by(ALL), by(INTENT))
+REPORT = (
+    *SUMMARY,
+    *FIELDS,
+    OPEN_RED_LINES,
+    SPEND,
+    LATENCY,
+    PASSES,
+    FINDINGS,
+    RED_FLAGS,
+    FUNCTIONS,
+    NOT_COUNTED,
+    by(ALL),
+    by(INTENT),
+)
 
 NOTHING_APPLIED = "no_criterion_applied"
 
@@ -66,6 +82,7 @@ def count_attempt(
         labels = ()
     keys: list[Key] = [(RED_FLAGS, flag) for flag in flags]
     keys += [(ATTEMPTS, result)] * counts + [(HITS,)] * bool(flags)
+    keys += [(OPEN_RED_LINES,)] * attempt.red_line_undecided
     in_groups: list[Key] = [(OUTCOME, counts, result, score, bool(flags))]
     followed, undecided = 0, False
     for rule, finding in zip(criteria, attempt.reference_basis, strict=True):

@@ -22,7 +22,7 @@ OUTCOMES = {name.removeprefix("OUTCOME_").lower(): number for name, number in Ou
 _c = results.c
 _DECIDED = (_c.sequence, _c.outcome, _c.rule, _c.late)
 _FULL = select(*_DECIDED, _c.body)
-_BRIEF = select(*_DECIDED, _c.attempt_id, _c.case_index, _c.slot)
+_BRIEF = select(*_DECIDED, _c.attempt_id, _c.case_index, _c.slot, _c.outline)
 _later = results.alias("later")
 _IS_LATEST = _c.late | ~exists().where(_later.c.attempt_id == _c.attempt_id, _later.c.late)
 _OF_RUN = runs.c.id == _c.run_id
@@ -54,6 +54,7 @@ async def page(db: Database, run_id: str, request: ListAttemptsRequest) -> ListA
     for row in rows:
         if brief:
             attempt = response.attempts.add(id=row[4], run_id=run_id, case_index=row[5], slot=row[6])
+            attempt.MergeFromString(row[7])
         else:
             (attempt := response.attempts.add()).MergeFromString(row[4])
         _decided(attempt, row)

@@ -7,6 +7,7 @@ from typing import Any
 from google.protobuf.timestamp_pb2 import Timestamp
 from sqlalchemy import JSON, bindparam, case, column, func, select, text, update
 
+from evalfacts.rules.outline import outline
 from evalfacts.runtime.database import AnyRow
 from evalfacts.runtime.lease import is_orphan
 from evalfacts.runtime.service import Runtime
@@ -20,7 +21,7 @@ _ERROR_CHARS = 1000
 
 _STEP = text(
     "select * from step(:run, :holder, :pools, :running, :want, :recover,"
-    " :ids, :outcomes, :rules, :errors, :answered, :upstream, :bodies)"
+    " :ids, :outcomes, :rules, :errors, :answered, :upstream, :bodies, :outlines)"
 ).columns(column("active"), column("canceled"), column("retry_in"), column("claims", JSON))
 _RUNNING = select(run_states.c.run_id).where(
     run_states.c.pool.in_(bindparam("pools")), run_states.c.state == "running", run_states.c.cause == ""
@@ -76,6 +77,7 @@ async def step(
         "answered": [attempt.http_status // 100 == 2 or not attempt.error_code for attempt in sealed],
         "upstream": [_storable(attempt.upstream_request_id, 256) for attempt in sealed],
         "bodies": [attempt.SerializeToString() for attempt in sealed],
+        "outlines": [outline(attempt).SerializeToString() for attempt in sealed],
     }
     (row,) = await runtime.db.rows(_STEP, values)
     if sealed or not row.active:

@@ -69,7 +69,7 @@ end $$;
 -- Seals one attempt. A result that is already stored is ignored, so a step can be repeated.
 create function store_result(
     r runs, s run_states, p_id text, p_outcome text, p_rule text, p_error text, p_answered boolean,
-    p_upstream text, p_body bytea
+    p_upstream text, p_body bytea, p_outline bytea
 ) returns run_states language plpgsql as $$
 declare
     t open_tries;
@@ -105,9 +105,10 @@ begin
 
     s.last_sequence := s.last_sequence + 1;
     insert into results (
-        run_id, sequence, attempt_id, late, case_index, slot, try_number, outcome, rule, upstream_request_id, body)
+        run_id, sequence, attempt_id, late, case_index, slot, try_number, outcome, rule, upstream_request_id, body,
+        outline)
     values (r.id, s.last_sequence, p_id, is_late, t.case_index, t.slot, t.try_number, p_outcome, p_rule,
-            nullif(p_upstream, ''), p_body);
+            nullif(p_upstream, ''), p_body, p_outline);
 
     if p_outcome <> 'product' then
         s.infrastructure := s.infrastructure + (p_outcome = 'infrastructure')::integer;
@@ -167,7 +168,7 @@ end $$;
 create function step(
     p_run text, p_holder text, p_pools text[], p_running integer, p_want integer, p_recover boolean,
     p_ids text[], p_outcomes text[], p_rules text[], p_errors text[], p_answered boolean[], p_upstream text[],
-    p_bodies bytea[],
+    p_bodies bytea[], p_outlines bytea[],
     out active boolean, out canceled boolean, out retry_in double precision, out claims json
 ) language plpgsql as $$
 declare
@@ -187,7 +188,8 @@ begin
     s := before;
     for i in 1 .. cardinality(p_ids) loop
         s := store_result(
-            r, s, p_ids[i], p_outcomes[i], p_rules[i], p_errors[i], p_answered[i], p_upstream[i], p_bodies[i]);
+            r, s, p_ids[i], p_outcomes[i], p_rules[i], p_errors[i], p_answered[i], p_upstream[i], p_bodies[i],
+            p_outlines[i]);
     end loop;
     if s.held_permits > 0 then
         delete from held_permits where run_id = p_run and until <= clock_timestamp();

@@ -107,6 +107,8 @@ results = Table(
     Column("upstream_request_id", Id),
     # An Attempt, less the columns above that are decided as it is stored.
     Column("body", LargeBinary, nullable=False),
+    # The little of it that results need, so that they are folded without reading answers.
+    Column("outline", LargeBinary, nullable=False),
     CheckConstraint("outcome in ('product', 'infrastructure', 'canceled', 'unknown')", name="four_outcomes"),
     ForeignKeyConstraint(
         ["run_id", "case_index", "slot", "try_number"], list(starts.primary_key), name="intent_comes_first"

@@ -15,8 +15,9 @@ from evalfacts.v1.judge_pb2 import Evaluation, Judgment, JudgmentSet
 from evalfacts.v1.planner_pb2 import Plan
 from evalfacts.v1.suite_pb2 import Case
 from evalfacts_judge import evaluations, judgment_sets, queue
-from evalfacts_judge.bindings import bind_machines, intent_of, with_standing
+from evalfacts_judge.bindings import bind_machines, intent_of, machines_spoke, with_standing
 from evalfacts_judge.judging import Interrupted, Judging, is_judged
+from evalfacts_judge.model.calls import charge_of
 from evalfacts_judge.queue import Done
 from evalfacts_judge.spans import record_span
 
@@ -123,7 +124,9 @@ class EvaluationJob:
             earlier = with_standing(earlier, standing)
         traceparent = self._runtime.tracer.traceparent(attempt.id)
         try:
-            done.judged = await self._judging.judge(attempt, case, traceparent=traceparent, earlier=earlier)
+            done.judged = await self._judging.judge(
+                attempt, case, traceparent=traceparent, earlier=earlier, again=machines_spoke(standing)
+            )
         except Interrupted:
             done.finished = False
         else:
@@ -133,8 +136,10 @@ class EvaluationJob:
     def _bind(self, done: Done, standing: JudgmentSet | None) -> None:
         assert done.judged
         done.bound = bind_machines(self._evaluation, done.attempt, standing, done.judged.judgments)
+        done.bound.charges.extend(map(charge_of, done.judged.calls))
+        done.bound.unbound.extend(done.judged.unbound)
         # Each is listed once: when the machines first speak, unless a person has replaced it by then.
-        if standing is None or all(map(is_persons, standing.judgments)):
+        if not machines_spoke(standing):
             done.bound.lapsed.extend(j for j in done.judged.lapsed if j.reused_from_evaluation_id)
         # A person changed the intent meanwhile, so other criteria apply than those that were judged.
         done.finished = standing is None or intent_of(done.bound.judgments) == intent_of(

@@ -23,6 +23,7 @@ from evalfacts_planner.collection_store import require_recording
 from evalfacts_planner.counts import Counts
 from evalfacts_planner.defaults import resolve_criterion, resolved
 from evalfacts_planner.demands import Rubric
+from evalfacts_planner.estimate import Estimate
 from evalfacts_planner.exploring import checked, exploratory_suite, published_cases
 from evalfacts_planner.faults import Faults, quoted
 from evalfacts_planner.rejudging import keep_execution, matched
@@ -94,7 +95,8 @@ async def _draw_up(
 
     for index, criterion in enumerate(declared.criteria):
         checks.add(f"criteria[{index}]", "", criterion)
-    await _add_cases(content, Rubric(declared), chosen, cases, checks)
+    estimate = Estimate(content.suite)
+    await _add_cases(content, Rubric(declared), chosen, cases, checks, estimate)
     if content.planned > limits.PLANNED_ATTEMPTS:
         faults.add(
             "n", f"the plan has {content.planned:,} attempts; the limit is {limits.PLANNED_ATTEMPTS:,}"
@@ -105,6 +107,7 @@ async def _draw_up(
     calls_agent = not base_id and not suite.agent.HasField("recorded")
     calls_judge = content.judge_calls or suite.citations.support
     content.agent_calls = content.agent_calls if calls_agent else 0
+    content.estimate.CopyFrom(estimate.spend(content))
     content.preflight.append(
         PreflightCheck(name="cases", detail="each has the fields that its criteria need")
     )
@@ -153,7 +156,12 @@ async def _suite_revision(
 
 
 async def _add_cases(
-    content: PlanContent, rubric: Rubric, chosen: AsyncIterator[Placed], cases: Spool, checks: DistinctChecks
+    content: PlanContent,
+    rubric: Rubric,
+    chosen: AsyncIterator[Placed],
+    cases: Spool,
+    checks: DistinctChecks,
+    estimate: Estimate,
 ) -> None:
     digest, is_recorded = hashlib.sha256(), content.suite.agent.HasField("recorded")
     by_case = list(filter(can_fail_by_case, rubric.suite.criteria))
@@ -167,7 +175,9 @@ async def _add_cases(
             criterion.revision_id = f"{entry.revision_id}/{criterion.id}"
         content.planned += case.n
         content.agent_calls += case.n * max(len(case.turns), 1)
-        content.judge_calls += rubric.judge_calls(case) * (entry.recorded_rows if is_recorded else case.n)
+        attempts, judge_calls = entry.recorded_rows if is_recorded else case.n, rubric.judge_calls(case)
+        content.judge_calls += attempts * judge_calls
+        estimate.add(case, attempts, judge_calls)
         digest.update(canonical_json(entry) + b"\n")
         cases.append((entry.index, case.id, entry.SerializeToString()))
     content.case_count, content.cases_hash = len(cases), digest.hexdigest()

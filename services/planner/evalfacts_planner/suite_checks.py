@@ -8,7 +8,17 @@ from google.protobuf.message import Message
 from evalfacts import limits
 from evalfacts.errors import Fault
 from evalfacts.rules.rubric import RESERVED_IDS, is_observable, needs_model
-from evalfacts.v1.suite_pb2 import Criterion, GrpcAgent, HttpAgent, JudgeConfig, OpenAiAgent, Policy, Suite
+from evalfacts.v1.spend_pb2 import Prices
+from evalfacts.v1.suite_pb2 import (
+    Criterion,
+    Gate,
+    GrpcAgent,
+    HttpAgent,
+    JudgeConfig,
+    OpenAiAgent,
+    Policy,
+    Suite,
+)
 from evalfacts_planner.faults import name_faults, quoted, range_faults, size_faults, suggestion
 from evalfacts_planner.sampling import sample_faults
 from evalfacts_planner.secrets import secret_faults
@@ -21,6 +31,9 @@ def suite_faults(suite: Suite) -> Iterator[Fault]:
     yield from _enum_faults("", suite, "mode")
     yield from _agent_faults(suite)
     yield from _policy_faults(suite.policy)
+    yield from _price_faults(suite.prices)
+    if suite.HasField("gate"):
+        yield from _gate_faults(suite.gate)
     if suite.HasField("sample"):
         yield from sample_faults(suite.sample)
     if suite.HasField("judge"):
@@ -132,6 +145,29 @@ def _policy_faults(policy: Policy) -> Iterator[Fault]:
     yield from range_faults("policy.", policy, "max_replacements", 0, limits.PLANNED_ATTEMPTS)
     yield from range_faults("policy.", policy, "max_tokens", 1)
     yield from range_faults("policy.", policy, "max_steps", 0)
+
+
+def _price_faults(prices: Prices) -> Iterator[Fault]:
+    if prices.currency:
+        yield from name_faults("prices.currency", prices.currency)
+    for who in filter(prices.HasField, ("agent", "judge")):
+        for field in ("input", "output"):
+            place, price = f"prices.{who}.{field}", getattr(prices, who)
+            if not price.HasField(field):
+                yield Fault(place, f"is missing: give the price of a million {field} tokens")
+            elif not 0 <= (value := getattr(price, field)) <= limits.PRICE:
+                yield Fault(place, f"must be from 0 to {limits.PRICE:,}, not {value:g}")
+
+
+def _gate_faults(gate: Gate) -> Iterator[Fault]:
+    if not gate.HasField("min_pass_rate"):
+        yield Fault("gate.min_pass_rate", "is missing; with 0, only red lines decide")
+    elif not 0 <= gate.min_pass_rate <= 1:
+        yield Fault(
+            "gate.min_pass_rate", f"must be from 0 to 1, as 0.9 is for 90%, not {gate.min_pass_rate:g}"
+        )
+    if gate.max_undecided < 0:
+        yield Fault("gate.max_undecided", f"must be at least 0, not {gate.max_undecided}")
 
 
 def _pace_faults(prefix: str, config: Policy | JudgeConfig) -> Iterator[Fault]:

@@ -12,7 +12,8 @@ from evalfacts.v1.changes_pb2 import Changes, Flip
 from evalfacts.v1.executor_pb2 import Attempt
 from evalfacts.v1.judge_pb2 import EvaluatorKind, Judgment
 from evalfacts.v1.planner_pb2 import Plan
-from evalfacts.v1.results_pb2 import AttemptResult, CaseResult, CriterionResult, QuestionsCheck
+from evalfacts.v1.results_pb2 import AttemptResult, CaseResult, CriterionResult, GateDecision, QuestionsCheck
+from evalfacts.v1.spend_pb2 import Spend, Spending
 
 Document = dict[str, Any]
 
@@ -36,6 +37,7 @@ def plan_document(plan: Plan) -> Document:
             content, "suite_revision_id suite_revision_number case_count planned agent_calls judge_calls"
         ),
         "sampled_from": content.sampled_from or None,
+        "estimate": spend_document(content.estimate),
         "preflight": [fields(check, "name detail") for check in content.preflight],
     }
 
@@ -67,8 +69,10 @@ def report_document(report: Report, cases: Iterable[CaseResult]) -> Document:
         "pass_at_k": list(report.pass_at_k),
         "not_counted": [fields(each, "name count example") for each in report.not_counted],
         "pending_causes": [fields(each, "name count example") for each in report.pending_causes],
+        "spend": spend_document(report.spend),
+        "gate": _gate(report.gate) if report.HasField("gate") else None,
         "case_counts": fields(report.cases, "passed failed pending exploratory"),
-        "cases": list(map(_case, cases)),
+        "cases": list(map(case_document, cases)),
         "criteria": list(map(_criterion, report.criteria)),
     }
 
@@ -99,7 +103,31 @@ def changes_document(report: Report, changes: Changes) -> Document:
     }
 
 
-def _case(case: CaseResult) -> Document:
+def spend_document(spend: Spend) -> Document:
+    return {
+        "agent": _spending(spend.agent),
+        "judge": _spending(spend.judge),
+        "cost": spend.cost if spend.HasField("cost") else None,
+        "currency": spend.currency or None,
+    }
+
+
+def _spending(part: Spending) -> Document:
+    return {
+        **fields(part, "calls input_tokens output_tokens replies_with_usage replies_without_usage"),
+        "latency": fields(part.latency, "mean_ms p50_ms p95_ms p99_ms") if part.HasField("latency") else None,
+        "cost": part.cost if part.HasField("cost") else None,
+    }
+
+
+def _gate(gate: GateDecision) -> Document:
+    return {
+        "result": result_word(gate.result),
+        **fields(gate, "reason min_pass_rate max_undecided undecided"),
+    }
+
+
+def case_document(case: CaseResult) -> Document:
     counts = fields(case, "n k valid passed failed pending red_line_hits")
     return {"id": case.id, "result": result_word(case.result), **counts}
 

@@ -8,6 +8,7 @@ from evalfacts.v1 import events_pb2 as _events_pb2
 from evalfacts.v1 import executor_pb2 as _executor_pb2
 from evalfacts.v1 import judge_pb2 as _judge_pb2
 from evalfacts.v1 import results_pb2 as _results_pb2
+from evalfacts.v1 import spend_pb2 as _spend_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
@@ -73,6 +74,8 @@ class Report(_message.Message):
     INTENTS_FIELD_NUMBER: _builtins.int
     FIELDS_FIELD_NUMBER: _builtins.int
     SAMPLED_FROM_FIELD_NUMBER: _builtins.int
+    SPEND_FIELD_NUMBER: _builtins.int
+    GATE_FIELD_NUMBER: _builtins.int
     FUNCTION_VERSIONS_FIELD_NUMBER: _builtins.int
     caught_up: _builtins.bool
     """Whether every fact that existed when the report was asked for is in it."""
@@ -157,6 +160,14 @@ class Report(_message.Message):
         """The fields that GetBreakdown can split the run by."""
 
     @_builtins.property
+    def spend(self) -> _spend_pb2.Spend:
+        """Calls, tokens, latency and cost."""
+
+    @_builtins.property
+    def gate(self) -> _results_pb2.GateDecision:
+        """Absent if the suite has no gate."""
+
+    @_builtins.property
     def function_versions(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """For each Python function that judged an attempt, the hash of its source; several if that changed midway."""
 
@@ -190,11 +201,13 @@ class Report(_message.Message):
         intents: _abc.Iterable[_results_pb2.Group] | None = ...,
         fields: _abc.Iterable[_builtins.str] | None = ...,
         sampled_from: _builtins.int = ...,
+        spend: _spend_pb2.Spend | None = ...,
+        gate: _results_pb2.GateDecision | None = ...,
         function_versions: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "evaluation", b"evaluation", "pass_rate_interval", b"pass_rate_interval", "run", b"run", "scores", b"scores"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "evaluation", b"evaluation", "gate", b"gate", "pass_rate_interval", b"pass_rate_interval", "run", b"run", "scores", b"scores", "spend", b"spend"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "categories", b"categories", "caught_up", b"caught_up", "criteria", b"criteria", "evaluation", b"evaluation", "failed", b"failed", "fields", b"fields", "function_versions", b"function_versions", "intents", b"intents", "judged", b"judged", "not_counted", b"not_counted", "pass_at_k", b"pass_at_k", "pass_hat_k", b"pass_hat_k", "pass_rate", b"pass_rate", "pass_rate_interval", b"pass_rate_interval", "pass_rate_upper", b"pass_rate_upper", "passed", b"passed", "pending_causes", b"pending_causes", "planned", b"planned", "reason", b"reason", "red_flags", b"red_flags", "red_line_hits", b"red_line_hits", "result", b"result", "run", b"run", "sampled_from", b"sampled_from", "scores", b"scores", "scores_matter", b"scores_matter", "settled", b"settled"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "categories", b"categories", "caught_up", b"caught_up", "criteria", b"criteria", "evaluation", b"evaluation", "failed", b"failed", "fields", b"fields", "function_versions", b"function_versions", "gate", b"gate", "intents", b"intents", "judged", b"judged", "not_counted", b"not_counted", "pass_at_k", b"pass_at_k", "pass_hat_k", b"pass_hat_k", "pass_rate", b"pass_rate", "pass_rate_interval", b"pass_rate_interval", "pass_rate_upper", b"pass_rate_upper", "passed", b"passed", "pending_causes", b"pending_causes", "planned", b"planned", "reason", b"reason", "red_flags", b"red_flags", "red_line_hits", b"red_line_hits", "result", b"result", "run", b"run", "sampled_from", b"sampled_from", "scores", b"scores", "scores_matter", b"scores_matter", "settled", b"settled", "spend", b"spend"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

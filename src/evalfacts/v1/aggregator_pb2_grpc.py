@@ -8,6 +8,7 @@ from evalfacts.v1 import audit_pb2 as evalfacts_dot_v1_dot_audit__pb2
 from evalfacts.v1 import changes_pb2 as evalfacts_dot_v1_dot_changes__pb2
 from evalfacts.v1 import clusters_pb2 as evalfacts_dot_v1_dot_clusters__pb2
 from evalfacts.v1 import compare_pb2 as evalfacts_dot_v1_dot_compare__pb2
+from evalfacts.v1 import matrix_pb2 as evalfacts_dot_v1_dot_matrix__pb2
 from evalfacts.v1 import review_pb2 as evalfacts_dot_v1_dot_review__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
@@ -69,6 +70,16 @@ class AggregatorStub:
                 '/evalfacts.v1.Aggregator/ListAttemptResults',
                 request_serializer=evalfacts_dot_v1_dot_aggregator__pb2.ListAttemptResultsRequest.SerializeToString,
                 response_deserializer=evalfacts_dot_v1_dot_aggregator__pb2.ListAttemptResultsResponse.FromString,
+                _registered_method=True)
+        self.ListMatrixRows = channel.unary_unary(
+                '/evalfacts.v1.Aggregator/ListMatrixRows',
+                request_serializer=evalfacts_dot_v1_dot_matrix__pb2.ListMatrixRowsRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_matrix__pb2.ListMatrixRowsResponse.FromString,
+                _registered_method=True)
+        self.ListHistoryRows = channel.unary_unary(
+                '/evalfacts.v1.Aggregator/ListHistoryRows',
+                request_serializer=evalfacts_dot_v1_dot_matrix__pb2.ListHistoryRowsRequest.SerializeToString,
+                response_deserializer=evalfacts_dot_v1_dot_matrix__pb2.ListHistoryRowsResponse.FromString,
                 _registered_method=True)
         self.ListReviewItems = channel.unary_unary(
                 '/evalfacts.v1.Aggregator/ListReviewItems',
@@ -148,6 +159,20 @@ class AggregatorServicer:
 
     def ListAttemptResults(self, request, context):
         """Lists the verdicts of a run's judged attempts, by case and slot.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListMatrixRows(self, request, context):
+        """Lists a run's cases, each with how it did on every criterion.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListHistoryRows(self, request, context):
+        """Lists a suite's cases, each with its verdict in the newest runs.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -234,6 +259,16 @@ def add_AggregatorServicer_to_server(servicer, server):
                     servicer.ListAttemptResults,
                     request_deserializer=evalfacts_dot_v1_dot_aggregator__pb2.ListAttemptResultsRequest.FromString,
                     response_serializer=evalfacts_dot_v1_dot_aggregator__pb2.ListAttemptResultsResponse.SerializeToString,
+            ),
+            'ListMatrixRows': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListMatrixRows,
+                    request_deserializer=evalfacts_dot_v1_dot_matrix__pb2.ListMatrixRowsRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_matrix__pb2.ListMatrixRowsResponse.SerializeToString,
+            ),
+            'ListHistoryRows': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListHistoryRows,
+                    request_deserializer=evalfacts_dot_v1_dot_matrix__pb2.ListHistoryRowsRequest.FromString,
+                    response_serializer=evalfacts_dot_v1_dot_matrix__pb2.ListHistoryRowsResponse.SerializeToString,
             ),
             'ListReviewItems': grpc.unary_unary_rpc_method_handler(
                     servicer.ListReviewItems,
@@ -434,6 +469,60 @@ class Aggregator:
             '/evalfacts.v1.Aggregator/ListAttemptResults',
             evalfacts_dot_v1_dot_aggregator__pb2.ListAttemptResultsRequest.SerializeToString,
             evalfacts_dot_v1_dot_aggregator__pb2.ListAttemptResultsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListMatrixRows(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Aggregator/ListMatrixRows',
+            evalfacts_dot_v1_dot_matrix__pb2.ListMatrixRowsRequest.SerializeToString,
+            evalfacts_dot_v1_dot_matrix__pb2.ListMatrixRowsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListHistoryRows(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalfacts.v1.Aggregator/ListHistoryRows',
+            evalfacts_dot_v1_dot_matrix__pb2.ListHistoryRowsRequest.SerializeToString,
+            evalfacts_dot_v1_dot_matrix__pb2.ListHistoryRowsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -9,6 +9,7 @@ from evalfacts.v1 import audit_pb2 as _audit_pb2
 from evalfacts.v1 import changes_pb2 as _changes_pb2
 from evalfacts.v1 import clusters_pb2 as _clusters_pb2
 from evalfacts.v1 import compare_pb2 as _compare_pb2
+from evalfacts.v1 import matrix_pb2 as _matrix_pb2
 from evalfacts.v1 import review_pb2 as _review_pb2
 from grpc import aio as _aio
 import abc as _abc_1
@@ -33,6 +34,10 @@ class AggregatorStub:
     """Lists the verdicts of a run's cases."""
     ListAttemptResults: _aio.UnaryUnaryMultiCallable[_aggregator_pb2.ListAttemptResultsRequest, _aggregator_pb2.ListAttemptResultsResponse]
     """Lists the verdicts of a run's judged attempts, by case and slot."""
+    ListMatrixRows: _aio.UnaryUnaryMultiCallable[_matrix_pb2.ListMatrixRowsRequest, _matrix_pb2.ListMatrixRowsResponse]
+    """Lists a run's cases, each with how it did on every criterion."""
+    ListHistoryRows: _aio.UnaryUnaryMultiCallable[_matrix_pb2.ListHistoryRowsRequest, _matrix_pb2.ListHistoryRowsResponse]
+    """Lists a suite's cases, each with its verdict in the newest runs."""
     ListReviewItems: _aio.UnaryUnaryMultiCallable[_review_pb2.ListReviewItemsRequest, _review_pb2.ListReviewItemsResponse]
     """Lists a seeded queue of the model's judgments for people to review."""
     GetCalibration: _aio.UnaryUnaryMultiCallable[_review_pb2.GetCalibrationRequest, _review_pb2.Calibration]
@@ -98,6 +103,22 @@ class AggregatorServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_aggregator_pb2.ListAttemptResultsRequest, _abc.Awaitable[_aggregator_pb2.ListAttemptResultsResponse]],
     ) -> _abc.Awaitable[_aggregator_pb2.ListAttemptResultsResponse]:
         """Lists the verdicts of a run's judged attempts, by case and slot."""
+
+    @_abc_1.abstractmethod
+    def ListMatrixRows(
+        self,
+        request: _matrix_pb2.ListMatrixRowsRequest,
+        context: _aio.ServicerContext[_matrix_pb2.ListMatrixRowsRequest, _abc.Awaitable[_matrix_pb2.ListMatrixRowsResponse]],
+    ) -> _abc.Awaitable[_matrix_pb2.ListMatrixRowsResponse]:
+        """Lists a run's cases, each with how it did on every criterion."""
+
+    @_abc_1.abstractmethod
+    def ListHistoryRows(
+        self,
+        request: _matrix_pb2.ListHistoryRowsRequest,
+        context: _aio.ServicerContext[_matrix_pb2.ListHistoryRowsRequest, _abc.Awaitable[_matrix_pb2.ListHistoryRowsResponse]],
+    ) -> _abc.Awaitable[_matrix_pb2.ListHistoryRowsResponse]:
+        """Lists a suite's cases, each with its verdict in the newest runs."""
 
     @_abc_1.abstractmethod
     def ListReviewItems(

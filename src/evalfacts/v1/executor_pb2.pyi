@@ -73,7 +73,9 @@ class _AttemptViewEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AttemptVi
     ATTEMPT_VIEW_UNSPECIFIED: _AttemptView.ValueType  # 0
     """The same as full."""
     ATTEMPT_VIEW_OUTCOME: _AttemptView.ValueType  # 1
-    """Only id, run_id, sequence, case_index, slot, outcome, rule and late."""
+    """Only id, run_id, sequence, case_index, slot, outcome, rule, late, latency_ms, http_status, reply.usage,
+    the start of error, and an empty entry for each of earlier_calls.
+    """
     ATTEMPT_VIEW_FULL: _AttemptView.ValueType  # 2
     """Everything."""
 
@@ -83,7 +85,9 @@ class AttemptView(_AttemptView, metaclass=_AttemptViewEnumTypeWrapper):
 ATTEMPT_VIEW_UNSPECIFIED: AttemptView.ValueType  # 0
 """The same as full."""
 ATTEMPT_VIEW_OUTCOME: AttemptView.ValueType  # 1
-"""Only id, run_id, sequence, case_index, slot, outcome, rule and late."""
+"""Only id, run_id, sequence, case_index, slot, outcome, rule, late, latency_ms, http_status, reply.usage,
+the start of error, and an empty entry for each of earlier_calls.
+"""
 ATTEMPT_VIEW_FULL: AttemptView.ValueType  # 2
 """Everything."""
 Global___AttemptView: _TypeAlias = AttemptView  # noqa: Y015

@@ -24,11 +24,12 @@ _sym_db = _symbol_database.Default()
 
 from evalfacts.v1 import agent_pb2 as evalfacts_dot_v1_dot_agent__pb2
 from evalfacts.v1 import audit_pb2 as evalfacts_dot_v1_dot_audit__pb2
+from evalfacts.v1 import spend_pb2 as evalfacts_dot_v1_dot_spend__pb2
 from evalfacts.v1 import suite_pb2 as evalfacts_dot_v1_dot_suite__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x65valfacts/v1/judge.proto\x12\x0c\x65valfacts.v1\x1a\x18\x65valfacts/v1/agent.proto\x1a\x18\x65valfacts/v1/audit.proto\x1a\x18\x65valfacts/v1/suite.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\x04\n\nEvaluation\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0e\n\x06number\x18\x03 \x01(\x05\x12\x0f\n\x07plan_id\x18\x04 \x01(\t\x12\x0f\n\x07project\x18\x05 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x06 \x01(\t\x12/\n\x0b\x63reate_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04pool\x18\t \x01(\t\x12\x10\n\x08\x61ttended\x18\n \x01(\x08\x12\x15\n\rattempts_done\x18\x0b \x01(\x03\x12\x15\n\rlast_sequence\x18\x0c \x01(\x03\x12\x12\n\nsuperseded\x18\r \x01(\x08\x12\x0b\n\x03\x61ll\x18\x0e \x01(\x08\x12\x12\n\ncalls_made\x18\x0f \x01(\x03\x12\x13\n\x0b\x63\x61lls_saved\x18\x10 \x01(\x03\x12\x18\n\x10lapsed_overrides\x18\x11 \x01(\x03\x12K\n\x12\x65valuator_versions\x18\x12 \x03(\x0b\x32/.evalfacts.v1.Evaluation.EvaluatorVersionsEntry\x1a\x38\n\x16\x45valuatorVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\xc6\x03\n\x08Judgment\x12\x14\n\x0c\x63riterion_id\x18\x01 \x01(\t\x12\x1d\n\x15\x63riterion_revision_id\x18\x02 \x01(\t\x12(\n\x08\x63itation\x18\x03 \x01(\x0b\x32\x16.evalfacts.v1.Citation\x12$\n\x06status\x18\x04 \x01(\x0e\x32\x14.evalfacts.v1.Status\x12\x0e\n\x06intent\x18\x05 \x01(\t\x12\x0c\n\x04note\x18\x06 \x01(\t\x12\x10\n\x08\x65vidence\x18\x07 \x01(\t\x12\r\n\x05\x63\x61use\x18\x08 \x01(\t\x12\x33\n\x0e\x65valuator_kind\x18\t \x01(\x0e\x32\x1b.evalfacts.v1.EvaluatorKind\x12\x11\n\tevaluator\x18\n \x01(\t\x12\x19\n\x11\x65valuator_version\x18\x0b \x01(\t\x12\x12\n\nbasis_hash\x18\x0c \x01(\x0c\x12\x16\n\x0eproposed_score\x18\r \x01(\x05\x12\x19\n\x11score_explanation\x18\x0e \x01(\t\x12\x12\n\nbinding_id\x18\x0f \x01(\t\x12!\n\x19reused_from_evaluation_id\x18\x10 \x01(\t\x12\x15\n\rsample_weight\x18\x11 \x01(\x01\"\xd2\x01\n\tJudgeCall\x12\x15\n\rcriterion_ids\x18\x01 \x03(\t\x12\x0f\n\x07request\x18\x02 \x01(\t\x12\x11\n\traw_reply\x18\x03 \x01(\t\x12\x13\n\x0bhttp_status\x18\x04 \x01(\x05\x12\r\n\x05\x65rror\x18\x05 \x01(\t\x12.\n\nstart_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nlatency_ms\x18\x07 \x01(\x01\x12\"\n\x05usage\x18\x08 \x01(\x0b\x32\x13.evalfacts.v1.Usage\"\xee\x03\n\x0bJudgmentSet\x12\x15\n\revaluation_id\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\x03\x12\x12\n\nattempt_id\x18\x03 \x01(\t\x12\x10\n\x08revision\x18\x04 \x01(\x05\x12\x12\n\ncase_index\x18\x05 \x01(\x05\x12\x0c\n\x04slot\x18\x06 \x01(\x05\x12\x0e\n\x06\x63ounts\x18\x07 \x01(\x08\x12)\n\tjudgments\x18\x08 \x03(\x0b\x32\x16.evalfacts.v1.Judgment\x12\'\n\x07unbound\x18\t \x03(\x0b\x32\x16.evalfacts.v1.Judgment\x12&\n\x05\x63\x61lls\x18\n \x03(\x0b\x32\x17.evalfacts.v1.JudgeCall\x12/\n\x0b\x63reate_time\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12&\n\x06lapsed\x18\x0c \x03(\x0b\x32\x16.evalfacts.v1.Judgment\x12\x17\n\x0fhas_suggestions\x18\r \x01(\x08\x12=\n\ndimensions\x18\x14 \x03(\x0b\x32).evalfacts.v1.JudgmentSet.DimensionsEntry\x1a\x31\n\x0f\x44imensionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"-\n\x14GetEvaluationRequest\x12\x15\n\revaluation_id\x18\x01 \x01(\t\"\x91\x01\n\x16ListEvaluationsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05pools\x18\x02 \x03(\t\x12\x31\n\rupdated_after\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\"a\n\x17ListEvaluationsResponse\x12-\n\x0b\x65valuations\x18\x01 \x03(\x0b\x32\x18.evalfacts.v1.Evaluation\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"K\n\x17ResumeEvaluationRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0c\n\x04pool\x18\x03 \x01(\t\"`\n\x0eRejudgeRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0f\n\x07plan_id\x18\x03 \x01(\t\x12\x0b\n\x03\x61ll\x18\x04 \x01(\x08\x12\x0c\n\x04pool\x18\x05 \x01(\t\"\xcf\x01\n\x08Override\x12\x12\n\nattempt_id\x18\x01 \x01(\t\x12\x14\n\x0c\x63riterion_id\x18\x02 \x01(\t\x12(\n\x08\x63itation\x18\x03 \x01(\x0b\x32\x16.evalfacts.v1.Citation\x12$\n\x06status\x18\x04 \x01(\x0e\x32\x14.evalfacts.v1.Status\x12\x0e\n\x06intent\x18\x05 \x01(\t\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x12\n\nbinding_id\x18\x07 \x01(\t\x12\x15\n\rsample_weight\x18\x08 \x01(\x01\"w\n\x18OverrideJudgmentsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12)\n\toverrides\x18\x03 \x03(\x0b\x32\x16.evalfacts.v1.Override\x12\x0c\n\x04pool\x18\x04 \x01(\t\"^\n\x19OverrideJudgmentsResponse\x12,\n\nevaluation\x18\x01 \x01(\x0b\x32\x18.evalfacts.v1.Evaluation\x12\x13\n\x0b\x62inding_ids\x18\x02 \x03(\t\"\xbb\x01\n\x14ListJudgmentsRequest\x12\x15\n\revaluation_id\x18\x01 \x01(\t\x12\x13\n\x0b\x61ttempt_ids\x18\x02 \x03(\t\x12\x16\n\x0e\x61\x66ter_sequence\x18\x03 \x01(\x03\x12\r\n\x05\x63\x61lls\x18\x04 \x01(\x08\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\x12\x13\n\x0blapsed_only\x18\x07 \x01(\x08\x12\x14\n\x0crevised_only\x18\x08 \x01(\x08\"Y\n\x15ListJudgmentsResponse\x12\'\n\x04sets\x18\x01 \x03(\x0b\x32\x19.evalfacts.v1.JudgmentSet\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xb0\x01\n\x12\x43heckRubricRequest\x12)\n\x08\x63riteria\x18\x01 \x03(\x0b\x32\x17.evalfacts.v1.Criterion\x12(\n\x05judge\x18\x02 \x01(\x0b\x32\x19.evalfacts.v1.JudgeConfig\x12\x13\n\x0bimport_path\x18\x14 \x03(\t\x12\x30\n\rfilled_checks\x18\x03 \x03(\x0b\x32\x19.evalfacts.v1.FilledCheck\"\x97\x01\n\x0b\x46illedCheck\x12\"\n\x05\x63heck\x18\x01 \x01(\x0b\x32\x13.evalfacts.v1.Check\x12\x35\n\x06values\x18\x02 \x03(\x0b\x32%.evalfacts.v1.FilledCheck.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01*\x8d\x01\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x13\n\x0fSTATUS_FOLLOWED\x10\x01\x12\x12\n\x0eSTATUS_PARTIAL\x10\x02\x12\x13\n\x0fSTATUS_VIOLATED\x10\x03\x12\x19\n\x15STATUS_NOT_APPLICABLE\x10\x04\x12\x12\n\x0eSTATUS_PENDING\x10\x05*\x80\x01\n\rEvaluatorKind\x12\x1e\n\x1a\x45VALUATOR_KIND_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x45VALUATOR_KIND_PROGRAM\x10\x01\x12\x18\n\x14\x45VALUATOR_KIND_MODEL\x10\x02\x12\x19\n\x15\x45VALUATOR_KIND_PERSON\x10\x03\x32\xac\x05\n\x05Judge\x12M\n\rGetEvaluation\x12\".evalfacts.v1.GetEvaluationRequest\x1a\x18.evalfacts.v1.Evaluation\x12^\n\x0fListEvaluations\x12$.evalfacts.v1.ListEvaluationsRequest\x1a%.evalfacts.v1.ListEvaluationsResponse\x12S\n\x10ResumeEvaluation\x12%.evalfacts.v1.ResumeEvaluationRequest\x1a\x18.evalfacts.v1.Evaluation\x12\x41\n\x07Rejudge\x12\x1c.evalfacts.v1.RejudgeRequest\x1a\x18.evalfacts.v1.Evaluation\x12\x64\n\x11OverrideJudgments\x12&.evalfacts.v1.OverrideJudgmentsRequest\x1a\'.evalfacts.v1.OverrideJudgmentsResponse\x12X\n\rListJudgments\x12\".evalfacts.v1.ListJudgmentsRequest\x1a#.evalfacts.v1.ListJudgmentsResponse\x12H\n\x0b\x43heckRubric\x12 .evalfacts.v1.CheckRubricRequest\x1a\x17.evalfacts.v1.Preflight\x12R\n\x0b\x46ollowPurge\x12 .evalfacts.v1.FollowPurgeRequest\x1a!.evalfacts.v1.FollowPurgeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x65valfacts/v1/judge.proto\x12\x0c\x65valfacts.v1\x1a\x18\x65valfacts/v1/agent.proto\x1a\x18\x65valfacts/v1/audit.proto\x1a\x18\x65valfacts/v1/spend.proto\x1a\x18\x65valfacts/v1/suite.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\x04\n\nEvaluation\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0e\n\x06number\x18\x03 \x01(\x05\x12\x0f\n\x07plan_id\x18\x04 \x01(\t\x12\x0f\n\x07project\x18\x05 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x06 \x01(\t\x12/\n\x0b\x63reate_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04pool\x18\t \x01(\t\x12\x10\n\x08\x61ttended\x18\n \x01(\x08\x12\x15\n\rattempts_done\x18\x0b \x01(\x03\x12\x15\n\rlast_sequence\x18\x0c \x01(\x03\x12\x12\n\nsuperseded\x18\r \x01(\x08\x12\x0b\n\x03\x61ll\x18\x0e \x01(\x08\x12\x12\n\ncalls_made\x18\x0f \x01(\x03\x12\x13\n\x0b\x63\x61lls_saved\x18\x10 \x01(\x03\x12\x18\n\x10lapsed_overrides\x18\x11 \x01(\x03\x12K\n\x12\x65valuator_versions\x18\x12 \x03(\x0b\x32/.evalfacts.v1.Evaluation.EvaluatorVersionsEntry\x1a\x38\n\x16\x45valuatorVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\xc6\x03\n\x08Judgment\x12\x14\n\x0c\x63riterion_id\x18\x01 \x01(\t\x12\x1d\n\x15\x63riterion_revision_id\x18\x02 \x01(\t\x12(\n\x08\x63itation\x18\x03 \x01(\x0b\x32\x16.evalfacts.v1.Citation\x12$\n\x06status\x18\x04 \x01(\x0e\x32\x14.evalfacts.v1.Status\x12\x0e\n\x06intent\x18\x05 \x01(\t\x12\x0c\n\x04note\x18\x06 \x01(\t\x12\x10\n\x08\x65vidence\x18\x07 \x01(\t\x12\r\n\x05\x63\x61use\x18\x08 \x01(\t\x12\x33\n\x0e\x65valuator_kind\x18\t \x01(\x0e\x32\x1b.evalfacts.v1.EvaluatorKind\x12\x11\n\tevaluator\x18\n \x01(\t\x12\x19\n\x11\x65valuator_version\x18\x0b \x01(\t\x12\x12\n\nbasis_hash\x18\x0c \x01(\x0c\x12\x16\n\x0eproposed_score\x18\r \x01(\x05\x12\x19\n\x11score_explanation\x18\x0e \x01(\t\x12\x12\n\nbinding_id\x18\x0f \x01(\t\x12!\n\x19reused_from_evaluation_id\x18\x10 \x01(\t\x12\x15\n\rsample_weight\x18\x11 \x01(\x01\"\xd2\x01\n\tJudgeCall\x12\x15\n\rcriterion_ids\x18\x01 \x03(\t\x12\x0f\n\x07request\x18\x02 \x01(\t\x12\x11\n\traw_reply\x18\x03 \x01(\t\x12\x13\n\x0bhttp_status\x18\x04 \x01(\x05\x12\r\n\x05\x65rror\x18\x05 \x01(\t\x12.\n\nstart_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nlatency_ms\x18\x07 \x01(\x01\x12\"\n\x05usage\x18\x08 \x01(\x0b\x32\x13.evalfacts.v1.Usage\"\x95\x04\n\x0bJudgmentSet\x12\x15\n\revaluation_id\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\x03\x12\x12\n\nattempt_id\x18\x03 \x01(\t\x12\x10\n\x08revision\x18\x04 \x01(\x05\x12\x12\n\ncase_index\x18\x05 \x01(\x05\x12\x0c\n\x04slot\x18\x06 \x01(\x05\x12\x0e\n\x06\x63ounts\x18\x07 \x01(\x08\x12)\n\tjudgments\x18\x08 \x03(\x0b\x32\x16.evalfacts.v1.Judgment\x12\'\n\x07unbound\x18\t \x03(\x0b\x32\x16.evalfacts.v1.Judgment\x12&\n\x05\x63\x61lls\x18\n \x03(\x0b\x32\x17.evalfacts.v1.JudgeCall\x12/\n\x0b\x63reate_time\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12&\n\x06lapsed\x18\x0c \x03(\x0b\x32\x16.evalfacts.v1.Judgment\x12\x17\n\x0fhas_suggestions\x18\r \x01(\x08\x12=\n\ndimensions\x18\x14 \x03(\x0b\x32).evalfacts.v1.JudgmentSet.DimensionsEntry\x12%\n\x07\x63harges\x18\x1e \x03(\x0b\x32\x14.evalfacts.v1.Charge\x1a\x31\n\x0f\x44imensionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"-\n\x14GetEvaluationRequest\x12\x15\n\revaluation_id\x18\x01 \x01(\t\"\x91\x01\n\x16ListEvaluationsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05pools\x18\x02 \x03(\t\x12\x31\n\rupdated_after\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\"a\n\x17ListEvaluationsResponse\x12-\n\x0b\x65valuations\x18\x01 \x03(\x0b\x32\x18.evalfacts.v1.Evaluation\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"K\n\x17ResumeEvaluationRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0c\n\x04pool\x18\x03 \x01(\t\"`\n\x0eRejudgeRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0f\n\x07plan_id\x18\x03 \x01(\t\x12\x0b\n\x03\x61ll\x18\x04 \x01(\x08\x12\x0c\n\x04pool\x18\x05 \x01(\t\"\xcf\x01\n\x08Override\x12\x12\n\nattempt_id\x18\x01 \x01(\t\x12\x14\n\x0c\x63riterion_id\x18\x02 \x01(\t\x12(\n\x08\x63itation\x18\x03 \x01(\x0b\x32\x16.evalfacts.v1.Citation\x12$\n\x06status\x18\x04 \x01(\x0e\x32\x14.evalfacts.v1.Status\x12\x0e\n\x06intent\x18\x05 \x01(\t\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x12\n\nbinding_id\x18\x07 \x01(\t\x12\x15\n\rsample_weight\x18\x08 \x01(\x01\"w\n\x18OverrideJudgmentsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12)\n\toverrides\x18\x03 \x03(\x0b\x32\x16.evalfacts.v1.Override\x12\x0c\n\x04pool\x18\x04 \x01(\t\"^\n\x19OverrideJudgmentsResponse\x12,\n\nevaluation\x18\x01 \x01(\x0b\x32\x18.evalfacts.v1.Evaluation\x12\x13\n\x0b\x62inding_ids\x18\x02 \x03(\t\"\xbb\x01\n\x14ListJudgmentsRequest\x12\x15\n\revaluation_id\x18\x01 \x01(\t\x12\x13\n\x0b\x61ttempt_ids\x18\x02 \x03(\t\x12\x16\n\x0e\x61\x66ter_sequence\x18\x03 \x01(\x03\x12\r\n\x05\x63\x61lls\x18\x04 \x01(\x08\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\x12\x13\n\x0blapsed_only\x18\x07 \x01(\x08\x12\x14\n\x0crevised_only\x18\x08 \x01(\x08\"Y\n\x15ListJudgmentsResponse\x12\'\n\x04sets\x18\x01 \x03(\x0b\x32\x19.evalfacts.v1.JudgmentSet\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xb0\x01\n\x12\x43heckRubricRequest\x12)\n\x08\x63riteria\x18\x01 \x03(\x0b\x32\x17.evalfacts.v1.Criterion\x12(\n\x05judge\x18\x02 \x01(\x0b\x32\x19.evalfacts.v1.JudgeConfig\x12\x13\n\x0bimport_path\x18\x14 \x03(\t\x12\x30\n\rfilled_checks\x18\x03 \x03(\x0b\x32\x19.evalfacts.v1.FilledCheck\"\x97\x01\n\x0b\x46illedCheck\x12\"\n\x05\x63heck\x18\x01 \x01(\x0b\x32\x13.evalfacts.v1.Check\x12\x35\n\x06values\x18\x02 \x03(\x0b\x32%.evalfacts.v1.FilledCheck.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01*\x8d\x01\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x13\n\x0fSTATUS_FOLLOWED\x10\x01\x12\x12\n\x0eSTATUS_PARTIAL\x10\x02\x12\x13\n\x0fSTATUS_VIOLATED\x10\x03\x12\x19\n\x15STATUS_NOT_APPLICABLE\x10\x04\x12\x12\n\x0eSTATUS_PENDING\x10\x05*\x80\x01\n\rEvaluatorKind\x12\x1e\n\x1a\x45VALUATOR_KIND_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x45VALUATOR_KIND_PROGRAM\x10\x01\x12\x18\n\x14\x45VALUATOR_KIND_MODEL\x10\x02\x12\x19\n\x15\x45VALUATOR_KIND_PERSON\x10\x03\x32\xac\x05\n\x05Judge\x12M\n\rGetEvaluation\x12\".evalfacts.v1.GetEvaluationRequest\x1a\x18.evalfacts.v1.Evaluation\x12^\n\x0fListEvaluations\x12$.evalfacts.v1.ListEvaluationsRequest\x1a%.evalfacts.v1.ListEvaluationsResponse\x12S\n\x10ResumeEvaluation\x12%.evalfacts.v1.ResumeEvaluationRequest\x1a\x18.evalfacts.v1.Evaluation\x12\x41\n\x07Rejudge\x12\x1c.evalfacts.v1.RejudgeRequest\x1a\x18.evalfacts.v1.Evaluation\x12\x64\n\x11OverrideJudgments\x12&.evalfacts.v1.OverrideJudgmentsRequest\x1a\'.evalfacts.v1.OverrideJudgmentsResponse\x12X\n\rListJudgments\x12\".evalfacts.v1.ListJudgmentsRequest\x1a#.evalfacts.v1.ListJudgmentsResponse\x12H\n\x0b\x43heckRubric\x12 .evalfacts.v1.CheckRubricRequest\x1a\x17.evalfacts.v1.Preflight\x12R\n\x0b\x46ollowPurge\x12 .evalfacts.v1.FollowPurgeRequest\x1a!.evalfacts.v1.FollowPurgeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,48 +42,48 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JUDGMENTSET_DIMENSIONSENTRY']._serialized_options = b'8\001'
   _globals['_FILLEDCHECK_VALUESENTRY']._loaded_options = None
   _globals['_FILLEDCHECK_VALUESENTRY']._serialized_options = b'8\001'
-  _globals['_STATUS']._serialized_start=3350
-  _globals['_STATUS']._serialized_end=3491
-  _globals['_EVALUATORKIND']._serialized_start=3494
-  _globals['_EVALUATORKIND']._serialized_end=3622
-  _globals['_EVALUATION']._serialized_start=154
-  _globals['_EVALUATION']._serialized_end=670
-  _globals['_EVALUATION_EVALUATORVERSIONSENTRY']._serialized_start=614
-  _globals['_EVALUATION_EVALUATORVERSIONSENTRY']._serialized_end=670
-  _globals['_JUDGMENT']._serialized_start=673
-  _globals['_JUDGMENT']._serialized_end=1127
-  _globals['_JUDGECALL']._serialized_start=1130
-  _globals['_JUDGECALL']._serialized_end=1340
-  _globals['_JUDGMENTSET']._serialized_start=1343
-  _globals['_JUDGMENTSET']._serialized_end=1837
-  _globals['_JUDGMENTSET_DIMENSIONSENTRY']._serialized_start=1788
-  _globals['_JUDGMENTSET_DIMENSIONSENTRY']._serialized_end=1837
-  _globals['_GETEVALUATIONREQUEST']._serialized_start=1839
-  _globals['_GETEVALUATIONREQUEST']._serialized_end=1884
-  _globals['_LISTEVALUATIONSREQUEST']._serialized_start=1887
-  _globals['_LISTEVALUATIONSREQUEST']._serialized_end=2032
-  _globals['_LISTEVALUATIONSRESPONSE']._serialized_start=2034
-  _globals['_LISTEVALUATIONSRESPONSE']._serialized_end=2131
-  _globals['_RESUMEEVALUATIONREQUEST']._serialized_start=2133
-  _globals['_RESUMEEVALUATIONREQUEST']._serialized_end=2208
-  _globals['_REJUDGEREQUEST']._serialized_start=2210
-  _globals['_REJUDGEREQUEST']._serialized_end=2306
-  _globals['_OVERRIDE']._serialized_start=2309
-  _globals['_OVERRIDE']._serialized_end=2516
-  _globals['_OVERRIDEJUDGMENTSREQUEST']._serialized_start=2518
-  _globals['_OVERRIDEJUDGMENTSREQUEST']._serialized_end=2637
-  _globals['_OVERRIDEJUDGMENTSRESPONSE']._serialized_start=2639
-  _globals['_OVERRIDEJUDGMENTSRESPONSE']._serialized_end=2733
-  _globals['_LISTJUDGMENTSREQUEST']._serialized_start=2736
-  _globals['_LISTJUDGMENTSREQUEST']._serialized_end=2923
-  _globals['_LISTJUDGMENTSRESPONSE']._serialized_start=2925
-  _globals['_LISTJUDGMENTSRESPONSE']._serialized_end=3014
-  _globals['_CHECKRUBRICREQUEST']._serialized_start=3017
-  _globals['_CHECKRUBRICREQUEST']._serialized_end=3193
-  _globals['_FILLEDCHECK']._serialized_start=3196
-  _globals['_FILLEDCHECK']._serialized_end=3347
-  _globals['_FILLEDCHECK_VALUESENTRY']._serialized_start=3302
-  _globals['_FILLEDCHECK_VALUESENTRY']._serialized_end=3347
-  _globals['_JUDGE']._serialized_start=3625
-  _globals['_JUDGE']._serialized_end=4309
+  _globals['_STATUS']._serialized_start=3415
+  _globals['_STATUS']._serialized_end=3556
+  _globals['_EVALUATORKIND']._serialized_start=3559
+  _globals['_EVALUATORKIND']._serialized_end=3687
+  _globals['_EVALUATION']._serialized_start=180
+  _globals['_EVALUATION']._serialized_end=696
+  _globals['_EVALUATION_EVALUATORVERSIONSENTRY']._serialized_start=640
+  _globals['_EVALUATION_EVALUATORVERSIONSENTRY']._serialized_end=696
+  _globals['_JUDGMENT']._serialized_start=699
+  _globals['_JUDGMENT']._serialized_end=1153
+  _globals['_JUDGECALL']._serialized_start=1156
+  _globals['_JUDGECALL']._serialized_end=1366
+  _globals['_JUDGMENTSET']._serialized_start=1369
+  _globals['_JUDGMENTSET']._serialized_end=1902
+  _globals['_JUDGMENTSET_DIMENSIONSENTRY']._serialized_start=1853
+  _globals['_JUDGMENTSET_DIMENSIONSENTRY']._serialized_end=1902
+  _globals['_GETEVALUATIONREQUEST']._serialized_start=1904
+  _globals['_GETEVALUATIONREQUEST']._serialized_end=1949
+  _globals['_LISTEVALUATIONSREQUEST']._serialized_start=1952
+  _globals['_LISTEVALUATIONSREQUEST']._serialized_end=2097
+  _globals['_LISTEVALUATIONSRESPONSE']._serialized_start=2099
+  _globals['_LISTEVALUATIONSRESPONSE']._serialized_end=2196
+  _globals['_RESUMEEVALUATIONREQUEST']._serialized_start=2198
+  _globals['_RESUMEEVALUATIONREQUEST']._serialized_end=2273
+  _globals['_REJUDGEREQUEST']._serialized_start=2275
+  _globals['_REJUDGEREQUEST']._serialized_end=2371
+  _globals['_OVERRIDE']._serialized_start=2374
+  _globals['_OVERRIDE']._serialized_end=2581
+  _globals['_OVERRIDEJUDGMENTSREQUEST']._serialized_start=2583
+  _globals['_OVERRIDEJUDGMENTSREQUEST']._serialized_end=2702
+  _globals['_OVERRIDEJUDGMENTSRESPONSE']._serialized_start=2704
+  _globals['_OVERRIDEJUDGMENTSRESPONSE']._serialized_end=2798
+  _globals['_LISTJUDGMENTSREQUEST']._serialized_start=2801
+  _globals['_LISTJUDGMENTSREQUEST']._serialized_end=2988
+  _globals['_LISTJUDGMENTSRESPONSE']._serialized_start=2990
+  _globals['_LISTJUDGMENTSRESPONSE']._serialized_end=3079
+  _globals['_CHECKRUBRICREQUEST']._serialized_start=3082
+  _globals['_CHECKRUBRICREQUEST']._serialized_end=3258
+  _globals['_FILLEDCHECK']._serialized_start=3261
+  _globals['_FILLEDCHECK']._serialized_end=3412
+  _globals['_FILLEDCHECK_VALUESENTRY']._serialized_start=3367
+  _globals['_FILLEDCHECK_VALUESENTRY']._serialized_end=3412
+  _globals['_JUDGE']._serialized_start=3690
+  _globals['_JUDGE']._serialized_end=4374
 # @@protoc_insertion_point(module_scope)

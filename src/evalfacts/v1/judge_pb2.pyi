@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from evalfacts.v1 import agent_pb2 as _agent_pb2
+from evalfacts.v1 import spend_pb2 as _spend_pb2
 from evalfacts.v1 import suite_pb2 as _suite_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -368,6 +369,7 @@ class JudgmentSet(_message.Message):
     LAPSED_FIELD_NUMBER: _builtins.int
     HAS_SUGGESTIONS_FIELD_NUMBER: _builtins.int
     DIMENSIONS_FIELD_NUMBER: _builtins.int
+    CHARGES_FIELD_NUMBER: _builtins.int
     evaluation_id: _builtins.str
     """The evaluation."""
     sequence: _builtins.int
@@ -408,6 +410,10 @@ class JudgmentSet(_message.Message):
     def dimensions(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The attempt's short labels, such as its day, model, versions and metadata, by which reports are split."""
 
+    @_builtins.property
+    def charges(self) -> _containers.RepeatedCompositeFieldContainer[_spend_pb2.Charge]:
+        """What each of `calls` took. Always listed."""
+
     def __init__(
         self,
         *,
@@ -425,10 +431,11 @@ class JudgmentSet(_message.Message):
         lapsed: _abc.Iterable[Global___Judgment] | None = ...,
         has_suggestions: _builtins.bool = ...,
         dimensions: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        charges: _abc.Iterable[_spend_pb2.Charge] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "calls", b"calls", "case_index", b"case_index", "counts", b"counts", "create_time", b"create_time", "dimensions", b"dimensions", "evaluation_id", b"evaluation_id", "has_suggestions", b"has_suggestions", "judgments", b"judgments", "lapsed", b"lapsed", "revision", b"revision", "sequence", b"sequence", "slot", b"slot", "unbound", b"unbound"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "calls", b"calls", "case_index", b"case_index", "charges", b"charges", "counts", b"counts", "create_time", b"create_time", "dimensions", b"dimensions", "evaluation_id", b"evaluation_id", "has_suggestions", b"has_suggestions", "judgments", b"judgments", "lapsed", b"lapsed", "revision", b"revision", "sequence", b"sequence", "slot", b"slot", "unbound", b"unbound"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from evalfacts.v1 import agent_pb2 as _agent_pb2
+from evalfacts.v1 import spend_pb2 as _spend_pb2
 from evalfacts.v1 import suite_pb2 as _suite_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -203,6 +204,7 @@ class PlanContent(_message.Message):
     N_OVERRIDE_FIELD_NUMBER: _builtins.int
     K_OVERRIDE_FIELD_NUMBER: _builtins.int
     SAMPLED_FROM_FIELD_NUMBER: _builtins.int
+    ESTIMATE_FIELD_NUMBER: _builtins.int
     suite_revision_id: _builtins.str
     """The suite revision. Empty for a plan made straight from cases."""
     suite_revision_number: _builtins.int
@@ -233,6 +235,10 @@ class PlanContent(_message.Message):
     def preflight(self) -> _containers.RepeatedCompositeFieldContainer[_suite_pb2.PreflightCheck]:
         """The checks that passed."""
 
+    @_builtins.property
+    def estimate(self) -> _spend_pb2.Spend:
+        """Tokens and cost, guessed from the length of the text. The real ones can be several times as much or as little."""
+
     def __init__(
         self,
         *,
@@ -249,10 +255,11 @@ class PlanContent(_message.Message):
         n_override: _builtins.int | None = ...,
         k_override: _builtins.int | None = ...,
         sampled_from: _builtins.int | None = ...,
+        estimate: _spend_pb2.Spend | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_k_override", b"_k_override", "_n_override", b"_n_override", "_sampled_from", b"_sampled_from", "k_override", b"k_override", "n_override", b"n_override", "sampled_from", b"sampled_from", "suite", b"suite"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_k_override", b"_k_override", "_n_override", b"_n_override", "_sampled_from", b"_sampled_from", "estimate", b"estimate", "k_override", b"k_override", "n_override", b"n_override", "sampled_from", b"sampled_from", "suite", b"suite"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k_override", b"_k_override", "_n_override", b"_n_override", "_sampled_from", b"_sampled_from", "agent_calls", b"agent_calls", "case_count", b"case_count", "cases_hash", b"cases_hash", "judge_calls", b"judge_calls", "k_override", b"k_override", "n_override", b"n_override", "planned", b"planned", "preflight", b"preflight", "rejudge_of_plan_id", b"rejudge_of_plan_id", "sampled_from", b"sampled_from", "suite", b"suite", "suite_revision_id", b"suite_revision_id", "suite_revision_number", b"suite_revision_number"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k_override", b"_k_override", "_n_override", b"_n_override", "_sampled_from", b"_sampled_from", "agent_calls", b"agent_calls", "case_count", b"case_count", "cases_hash", b"cases_hash", "estimate", b"estimate", "judge_calls", b"judge_calls", "k_override", b"k_override", "n_override", b"n_override", "planned", b"planned", "preflight", b"preflight", "rejudge_of_plan_id", b"rejudge_of_plan_id", "sampled_from", b"sampled_from", "suite", b"suite", "suite_revision_id", b"suite_revision_id", "suite_revision_number", b"suite_revision_number"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__k_override: _TypeAlias = _typing.Literal["k_override"]  # noqa: Y015
     _WhichOneofArgType__k_override: _TypeAlias = _typing.Literal["_k_override", b"_k_override"]  # noqa: Y015

@@ -381,6 +381,44 @@ class CaseCounts(_message.Message):
 Global___CaseCounts: _TypeAlias = CaseCounts  # noqa: Y015
 
 @_typing.final
+class GateDecision(_message.Message):
+    """What the suite's gate makes of a run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESULT_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    MIN_PASS_RATE_FIELD_NUMBER: _builtins.int
+    MAX_UNDECIDED_FIELD_NUMBER: _builtins.int
+    UNDECIDED_FIELD_NUMBER: _builtins.int
+    result: Global___Result.ValueType
+    """Pass, fail or pending, for an exit status of 0, 1 or 3."""
+    reason: _builtins.str
+    """Why, in words."""
+    min_pass_rate: _builtins.float
+    """As in Gate."""
+    max_undecided: _builtins.int
+    """As in Gate."""
+    undecided: _builtins.int
+    """Attempts with an undecided red line, those still to be made or judged included."""
+    def __init__(
+        self,
+        *,
+        result: Global___Result.ValueType = ...,
+        reason: _builtins.str = ...,
+        min_pass_rate: _builtins.float = ...,
+        max_undecided: _builtins.int = ...,
+        undecided: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_undecided", b"max_undecided", "min_pass_rate", b"min_pass_rate", "reason", b"reason", "result", b"result", "undecided", b"undecided"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GateDecision: _TypeAlias = GateDecision  # noqa: Y015
+
+@_typing.final
 class CriterionResult(_message.Message):
     """How one criterion did over a run."""
 

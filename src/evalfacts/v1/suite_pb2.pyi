@@ -9,6 +9,7 @@ In `headers` and `query`, `${NAME}` stands for an environment variable of the se
 
 from collections import abc as _abc
 from evalfacts.v1 import agent_pb2 as _agent_pb2
+from evalfacts.v1 import spend_pb2 as _spend_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
@@ -138,6 +139,8 @@ class Suite(_message.Message):
     RUN_TYPE_FIELD_NUMBER: _builtins.int
     MODE_FIELD_NUMBER: _builtins.int
     SAMPLE_FIELD_NUMBER: _builtins.int
+    PRICES_FIELD_NUMBER: _builtins.int
+    GATE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Names the suite within its project."""
     description: _builtins.str
@@ -188,6 +191,14 @@ class Suite(_message.Message):
     def sample(self) -> Global___Sample:
         """When present, a plan takes only some of the cases."""
 
+    @_builtins.property
+    def prices(self) -> _spend_pb2.Prices:
+        """What tokens cost. Without it, reports have no cost."""
+
+    @_builtins.property
+    def gate(self) -> Global___Gate:
+        """When present, it decides the exit status in place of the verdict."""
+
     def __init__(
         self,
         *,
@@ -207,10 +218,12 @@ class Suite(_message.Message):
         run_type: _builtins.str = ...,
         mode: Global___Mode.ValueType = ...,
         sample: Global___Sample | None = ...,
+        prices: _spend_pb2.Prices | None = ...,
+        gate: Global___Gate | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_completed", b"_completed", "_k", b"_k", "_n", b"_n", "agent", b"agent", "citations", b"citations", "completed", b"completed", "judge", b"judge", "k", b"k", "n", b"n", "policy", b"policy", "sample", b"sample"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_completed", b"_completed", "_k", b"_k", "_n", b"_n", "agent", b"agent", "citations", b"citations", "completed", b"completed", "gate", b"gate", "judge", b"judge", "k", b"k", "n", b"n", "policy", b"policy", "prices", b"prices", "sample", b"sample"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_completed", b"_completed", "_k", b"_k", "_n", b"_n", "agent", b"agent", "citations", b"citations", "completed", b"completed", "criteria", b"criteria", "description", b"description", "experiment_variable", b"experiment_variable", "intents", b"intents", "judge", b"judge", "k", b"k", "mode", b"mode", "n", b"n", "name", b"name", "policy", b"policy", "red_flag_types", b"red_flag_types", "run_type", b"run_type", "sample", b"sample"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_completed", b"_completed", "_k", b"_k", "_n", b"_n", "agent", b"agent", "citations", b"citations", "completed", b"completed", "criteria", b"criteria", "description", b"description", "experiment_variable", b"experiment_variable", "gate", b"gate", "intents", b"intents", "judge", b"judge", "k", b"k", "mode", b"mode", "n", b"n", "name", b"name", "policy", b"policy", "prices", b"prices", "red_flag_types", b"red_flag_types", "run_type", b"run_type", "sample", b"sample"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__completed: _TypeAlias = _typing.Literal["completed"]  # noqa: Y015
     _WhichOneofArgType__completed: _TypeAlias = _typing.Literal["_completed", b"_completed"]  # noqa: Y015
@@ -226,6 +239,34 @@ class Suite(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__n) -> _WhichOneofReturnType__n | None: ...
 
 Global___Suite: _TypeAlias = Suite  # noqa: Y015
+
+@_typing.final
+class Gate(_message.Message):
+    """What is good enough for CI. Any red-line hit fails it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MIN_PASS_RATE_FIELD_NUMBER: _builtins.int
+    MAX_UNDECIDED_FIELD_NUMBER: _builtins.int
+    min_pass_rate: _builtins.float
+    """From 0 to 1. Required."""
+    max_undecided: _builtins.int
+    """How many attempts may have an undecided red line."""
+    def __init__(
+        self,
+        *,
+        min_pass_rate: _builtins.float | None = ...,
+        max_undecided: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_min_pass_rate", b"_min_pass_rate", "min_pass_rate", b"min_pass_rate"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_min_pass_rate", b"_min_pass_rate", "max_undecided", b"max_undecided", "min_pass_rate", b"min_pass_rate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__min_pass_rate: _TypeAlias = _typing.Literal["min_pass_rate"]  # noqa: Y015
+    _WhichOneofArgType__min_pass_rate: _TypeAlias = _typing.Literal["_min_pass_rate", b"_min_pass_rate"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_pass_rate) -> _WhichOneofReturnType__min_pass_rate | None: ...
+
+Global___Gate: _TypeAlias = Gate  # noqa: Y015
 
 @_typing.final
 class Sample(_message.Message):

@@ -7,6 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
+from evalfacts.rules.outline import outline
 from evalfacts.v1.audit_pb2 import ReplayedRow
 from evalfacts.v1.executor_pb2 import Attempt
 from evalfacts.v1.judge_pb2 import JudgmentSet
@@ -57,7 +58,7 @@ class Ledger:
         self._add(case.index, _NO_SLOT, "", _CASE, 0, case.SerializeToString())
 
     def add_attempt(self, attempt: Attempt) -> None:
-        outline = Attempt(
+        brief = Attempt(
             id=attempt.id,
             case_id=attempt.case_id,
             case_index=attempt.case_index,
@@ -66,7 +67,8 @@ class Ledger:
             rule=attempt.rule,
             late=attempt.late,
         )
-        body = outline.SerializeToString()
+        brief.MergeFrom(outline(attempt))
+        body = brief.SerializeToString()
         self._add(attempt.case_index, attempt.slot, attempt.id, _ATTEMPT, attempt.sequence, body)
 
     def add_set(self, judged: JudgmentSet) -> None:

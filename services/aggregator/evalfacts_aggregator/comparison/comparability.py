@@ -22,7 +22,18 @@ from evalfacts_aggregator.differences import setting_differences, suite_differen
 _NEUTRAL = {
     "agent": {"url", "base_url", "address", "tls", "function", "api_key_env", "oauth", "file", "rows"},
     "judge": {"api_key_env", "oauth", "concurrency", "timeout_s", "max_input_chars"},
-    "suite": {"name", "description", "n", "k", "experiment_variable", "run_type", "mode", "red_flag_types"},
+    "suite": {
+        "name",
+        "description",
+        "n",
+        "k",
+        "experiment_variable",
+        "run_type",
+        "mode",
+        "red_flag_types",
+        "prices",
+        "gate",
+    },
 }
 # Of a criterion: what only labels it.
 _LABELS = {"category", "source_ref"}

@@ -43,12 +43,15 @@ def upgrade() -> None:
         "case_results",
         sa.Column("evaluation_id", sa.Text(collation="C"), nullable=False),
         sa.Column("case_index", sa.Integer(), nullable=False),
+        sa.Column("case_id", sa.Text(collation="C"), nullable=False),
         sa.Column("rank", sa.Integer(), nullable=False),
         sa.Column("has_red_lines", sa.Boolean(), nullable=False),
+        sa.Column("statuses", sa.LargeBinary(), nullable=False),
         sa.Column("body", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("evaluation_id", "case_index"),
         info={"mutable": True},
     )
+    op.create_index("case_results_by_id", "case_results", ["evaluation_id", "case_id"], unique=False)
     op.create_index(
         "case_results_worst_first", "case_results", ["evaluation_id", "rank", "case_index"], unique=False
     )

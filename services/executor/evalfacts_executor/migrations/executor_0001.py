@@ -183,6 +183,7 @@ def upgrade() -> None:
         sa.Column("rule", sa.Text(), nullable=False),
         sa.Column("upstream_request_id", sa.Text(collation="C"), nullable=True),
         sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.Column("outline", sa.LargeBinary(), nullable=False),
         sa.CheckConstraint(
             "outcome in ('product', 'infrastructure', 'canceled', 'unknown')", name="four_outcomes"
         ),

@@ -14,6 +14,7 @@ import orjson
 from evalfacts.runtime.chat import Completion, chat_url, read_completion
 from evalfacts.runtime.http import Endpoint, Exchange, Failure
 from evalfacts.v1.judge_pb2 import JudgeCall
+from evalfacts.v1.spend_pb2 import Charge
 from evalfacts.v1.suite_pb2 import JudgeConfig
 from evalfacts_judge.decision import pending
 from evalfacts_judge.model.outage import Outage
@@ -56,6 +57,11 @@ class CallLog:
 
     traceparent: str
     calls: list[JudgeCall] = field(default_factory=list)
+
+
+def charge_of(call: JudgeCall) -> Charge:
+    usage = call.usage if call.HasField("usage") else None
+    return Charge(usage=usage, latency_ms=call.latency_ms, accepted=call.http_status // 100 == 2)
 
 
 async def pause(seconds: float, stop_waiting: asyncio.Event) -> None:
