@@ -1,6 +1,6 @@
 import pytest
 
-from tests.judging.helpers import NO_LEAK, POLITE, attempt_of, by_person, check, judge, words
+from tests.judging.helpers import NO_LEAK, POLITE, attempt_of, by_person, check, judge, word, words
 from tests.support.mock_server import asked_criteria, verdict
 
 CRITERIA = [POLITE, NO_LEAK, check("contains", "{{word}}")]
@@ -62,7 +62,16 @@ async def test_a_new_judge_displaces_the_models_word_and_not_a_persons(server, j
     )
     assert words(judged) == ["PARTIAL", "FOLLOWED", "FOLLOWED"]
     assert (reused(judged), judged.lapsed) == (["rule"], [])
-    assert asked_criteria(server.calls[-1]) == ["no_leak"]
+    assert asked_criteria(server.calls[-1]) == ["polite", "no_leak"]
+    assert [(each.criterion_id, word(each)) for each in judged.unbound] == [("polite", "FOLLOWED")]
+
+
+@pytest.mark.parametrize("status", ["STATUS_FOLLOWED", "STATUS_PENDING"])
+async def test_the_same_judge_is_not_asked_what_a_person_has_settled(server, judging_of, first, status):
+    first[0].status = status
+    judged = await judge(judging_of(CRITERIA, server), earlier=[by_person(first[0]), *first], **FIELDS)
+    assert (words(judged)[0], judged.calls) == ("PARTIAL", [])
+    assert [each.status for each in judged.unbound] == [first[0].status]
 
 
 async def test_a_new_checker_version_and_a_pending_judgment_are_not_reused(server, judging_of, first):

@@ -3,8 +3,9 @@ import json
 from collections import Counter
 
 from evalfacts.v1.judge_pb2 import STATUS_PARTIAL
-from tests.review.reviewed import RULES, obedient, place
+from tests.review.reviewed import RULES, place
 from tests.support.mock_server import verdict
+from tests.support.runs import results_of
 
 PARTIAL = "steps=PARTIAL score=3"
 
@@ -46,33 +47,25 @@ async def test_a_reworded_rule_is_measured_against_the_same_labels(run_of):
     assert earlier.all.agreement == 0.25 and not earlier.HasField("change")
 
 
-async def test_an_override_that_survives_is_compared_with_the_models_last_word(run_of):
-    run = await run_of([PARTIAL])
+async def test_a_new_judge_is_asked_behind_an_override_and_the_same_judge_is_not(run_of, api):
+    run = await run_of([PARTIAL, "fine"])
     await run.label((await steps_of(run))[0], "VIOLATED")
+    run.judge.script = lambda call: verdict(call, steps="VIOLATED")
     await run.rejudge()
     steps = (await run.calibration())["steps"]
-    assert (steps.all.reviewed, steps.samples[0].judge.status, steps.by_earlier_judge) == (
-        1,
-        STATUS_PARTIAL,
-        0,
-    )
+    assert (len(run.judge.calls), steps.all.reviewed, steps.samples[0].judge.status) == (2, 1, STATUS_PARTIAL)
+
+    await run.rejudge(model="judge-2", all=True)
     await run.rejudge(model="judge-2")
     steps = (await run.calibration())["steps"]
-    assert (steps.all.reviewed, steps.by_earlier_judge) == (1, 1)
+    assert (len(run.judge.calls), steps.change.before, steps.change.after) == (4, 0, 1)
+    assert not steps.HasField("jitter")
 
-
-async def test_jitter_counts_flips_of_the_same_judge_only(run_of):
-    run = await run_of(["fickle", "fine", "fine"])
-    run.judge.script = lambda call: (
-        verdict(call, steps="PARTIAL") if "fickle" in call.text else obedient(call)
-    )
-    await run.rejudge()
-    assert not (await run.calibration())["steps"].HasField("jitter")
-    await run.rejudge(all=True)
-    rules = await run.calibration()
-    assert [(rule.jitter.compared, rule.jitter.flips) for rule in rules.values()] == [(3, 0), (3, 1)]
+    run.judge.script = lambda call: verdict(call, steps="FOLLOWED" if PARTIAL in call.text else "VIOLATED")
     await run.rejudge(model="judge-2", all=True)
-    assert not (await run.calibration())["steps"].HasField("jitter")
+    rules = await run.calibration()
+    assert [(rule.jitter.compared, rule.jitter.flips) for rule in rules.values()] == [(2, 0), (2, 1)]
+    assert [result.unmet_requirement_ids for result in await results_of(api, run.id)] == [["steps"]] * 2
 
 
 async def test_pandalm(cli, serve, shared_data, tmp_path):

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from evalfacts import limits
 from evalfacts.client.api import Api, pages
+from evalfacts.rules.bindings import machine_words
 from evalfacts.rules.judge_settings import settings_hash
 from evalfacts.rules.rubric import INTENT, is_observable, needs_model
 from evalfacts.runtime.service import Runtime
@@ -21,7 +22,7 @@ from evalfacts.v1.judge_pb2 import (
 from evalfacts.v1.review_pb2 import Calibration, Jitter
 from evalfacts.v1.suite_pb2 import Suite
 from evalfacts_aggregator import histories, listings
-from evalfacts_aggregator.histories import History, machine_words
+from evalfacts_aggregator.histories import History
 from evalfacts_aggregator.labels import RuleTally, category, in_need_of_rewording, matches, question
 
 _REWORDING = 10
@@ -34,7 +35,7 @@ async def calibrate(runtime: Runtime, evaluation: Evaluation) -> Calibration:
     rules = defaultdict(
         RuleTally, {c.id: RuleTally() for c in suite.criteria if needs_model(c) and is_observable(c)}
     )
-    overall, judge, calibration = RuleTally(), settings_hash(suite.judge), Calibration(evaluation=evaluation)
+    overall, calibration = RuleTally(), Calibration(evaluation=evaluation)
     labelled = {name for each in evaluations for name in await histories.revised_attempts(api, each.id)}
     for batch in histories.batches(sorted(labelled)):
         found = {each.id: await histories.histories(api, each.id, batch) for each in evaluations}
@@ -46,7 +47,7 @@ async def calibrate(runtime: Runtime, evaluation: Evaluation) -> Calibration:
                 rule = rules[word.criterion_id]
                 rule.add_details(attempt_id, match, word)
                 for tally in (rule,) if word.criterion_id == INTENT else (rule, overall):
-                    tally.add(match, word, by_earlier_judge=not word.evaluator_version.endswith(judge))
+                    tally.add(match, word)
     for name, jitter in (await _jitter(api, suite, evaluations[: evaluation.number])).items():
         rules[name].counts.jitter.CopyFrom(jitter)
         if name != INTENT:

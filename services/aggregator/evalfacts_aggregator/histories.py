@@ -4,10 +4,9 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 
 from evalfacts import limits
 from evalfacts.client.api import Api, pages
-from evalfacts.rules.bindings import Key, is_persons, key_of
+from evalfacts.rules.bindings import key_of, machine_words
 from evalfacts.v1.judge_pb2 import (
     Evaluation,
-    Judgment,
     JudgmentSet,
     ListEvaluationsRequest,
     ListJudgmentsRequest,
@@ -15,16 +14,6 @@ from evalfacts.v1.judge_pb2 import (
 
 # One attempt's sets in one evaluation, oldest first.
 History = Sequence[JudgmentSet]
-
-
-def machine_words(history: History) -> dict[Key, Judgment]:
-    """The machines' last word on each question, whether or not it is in effect."""
-    return {
-        key_of(judgment): judgment
-        for each in history
-        for judgment in (*each.judgments, *each.unbound)
-        if not is_persons(judgment)
-    }
 
 
 def before_review(history: History) -> JudgmentSet:

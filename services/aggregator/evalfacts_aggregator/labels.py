@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from evalfacts.rules.bindings import Key, is_persons, key_of
+from evalfacts.rules.bindings import Key, is_persons, key_of, machine_words
 from evalfacts.rules.rubric import INTENT
 from evalfacts.v1.judge_pb2 import EVALUATOR_KIND_MODEL, STATUS_PENDING, Judgment, Status
 from evalfacts.v1.review_pb2 import AgreementChange, CriterionCalibration, Disagreement
 from evalfacts_aggregator.agreement import Confusion, agreement
-from evalfacts_aggregator.histories import History, machine_words
+from evalfacts_aggregator.histories import History
 
 _SAMPLES = 5
 _SAMPLE_CHARS = 2000
@@ -45,21 +45,13 @@ def matches(judged: Mapping[str, History], evaluation_id: str) -> Iterator[Match
             weights[key] = judgment.sample_weight or weights.get(key, 0)
     names = list(judged)[: list(judged).index(evaluation_id) + 1]
     words = [(name, machine_words(judged[name])) for name in reversed(names)]
-    in_effect = {key_of(j): j for each in judged[evaluation_id][-1:] for j in each.judgments}
     for key, label in labels.items():
         said = [(name, of[key]) for name, of in words if key in of]
         said = [(name, word) for name, word in said if word.evaluator_kind == EVALUATOR_KIND_MODEL]
-        word = _last_word(in_effect.get(key), said)
+        word = dict(said).get(evaluation_id)
         others = (each for each in said if word and question(each[1]) != question(word))
         before = next((each for each in others if each[1].status != STATUS_PENDING), None)
         yield Match(label, weights[key], word, before)
-
-
-def _last_word(in_effect: Judgment | None, said: Sequence[tuple[str, Judgment]]) -> Judgment | None:
-    """A rejudge need not ask the model where an override holds, so its word may be from an earlier one."""
-    if in_effect is None:
-        return None
-    return next((word for _, word in said if in_effect.basis_hash in (b"", word.basis_hash)), None)
 
 
 @dataclass
@@ -71,7 +63,7 @@ class RuleTally:
     counts: CriterionCalibration = field(default_factory=CriterionCalibration)
     agreed_before: int = 0
 
-    def add(self, match: Match, word: Judgment, *, by_earlier_judge: bool) -> None:
+    def add(self, match: Match, word: Judgment) -> None:
         if word.status == STATUS_PENDING:
             self.counts.undecided += 1
             return
@@ -81,7 +73,6 @@ class RuleTally:
             self.random.add(*pair, match.sample_weight)
         else:
             self.targeted.add(*pair)
-        self.counts.by_earlier_judge += by_earlier_judge
         self.counts.on_other_wording += match.label.basis_hash not in (b"", word.basis_hash)
 
     def add_details(self, attempt_id: str, match: Match, word: Judgment) -> None:

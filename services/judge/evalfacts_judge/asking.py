@@ -32,18 +32,18 @@ class Asking:
         """The intent, "" for none of them, or None while it is undecided."""
         request = request_of(sheet.attempt)
         blank = sheet.add(Criterion(id=INTENT), self.evaluator, basis_hash(self._intents, request))
-        if sheet.earlier.reuse(blank):
+        if (word := sheet.left_to_ask(blank)) is None:
             sheet.calls_saved += bool(self.model)
         elif self.model:
-            fill(blank, await self.model.classify(self._intents, request, sheet.log))
+            fill(word, await self.model.classify(self._intents, request, sheet.log))
         else:
-            fill(blank, NO_JUDGE)
+            fill(word, NO_JUDGE)
         return None if blank.status == STATUS_PENDING else blank.intent
 
     async def assess(
         self, sheet: Sheet, questions: list[Open], shared: Evidence, most_per_call: int = limits.CRITERIA
     ) -> None:
-        left = [(blank, question) for blank, question in questions if not sheet.earlier.reuse(blank)]
+        left = [(word, question) for blank, question in questions if (word := sheet.left_to_ask(blank))]
         if not self.model:
             for blank, _ in left:
                 fill(blank, NO_JUDGE)

@@ -73,4 +73,14 @@ def intent_of(judgments: Iterable[Judgment]) -> tuple[int, str] | None:
 
 def with_standing(inherited: Iterable[Judgment], standing: JudgmentSet) -> list[Judgment]:
     """What may be reused when an attempt is judged a second time in one evaluation."""
-    return list({key_of(judgment): judgment for judgment in (*inherited, *standing.judgments)}.values())
+    now = {key_of(judgment): judgment for judgment in standing.judgments}
+
+    def is_kept(old: Judgment) -> bool:
+        """The model's word is still wanted behind a person's."""
+        return (new := now.get(key_of(old))) is None or (is_persons(new) and not is_persons(old))
+
+    return [*filter(is_kept, inherited), *now.values()]
+
+
+def machines_spoke(standing: JudgmentSet | None) -> bool:
+    return standing is not None and not all(map(is_persons, standing.judgments))

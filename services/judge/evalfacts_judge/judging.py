@@ -54,6 +54,8 @@ _NO_INTENT = pending(
 class Judged:
     # In the rubric's order, after the `intent` judgment if there is one.
     judgments: list[Judgment]
+    # The model's words where `judgments` has a person's.
+    unbound: list[Judgment]
     calls: list[JudgeCall]
     # The model calls that reuse spared.
     calls_saved: int
@@ -104,13 +106,22 @@ class Judging:
             await self._asking.model.caller.endpoint.close()
 
     async def judge(
-        self, attempt: Attempt, case: Case, *, traceparent: str, earlier: Sequence[Judgment] = ()
+        self,
+        attempt: Attempt,
+        case: Case,
+        *,
+        traceparent: str,
+        earlier: Sequence[Judgment] = (),
+        again: bool = False,
     ) -> Judged:
-        """Raises only Interrupted. One that does not count to N is judged on the red lines alone."""
+        """Raises only Interrupted. One that does not count to N is judged on the red lines alone.
+
+        `again` says that the model has spoken on it in this evaluation, so is not asked where a person has.
+        """
         criteria = rubric.criteria_of(self._suite, case)
         if not _counts(attempt):
             criteria = [criterion for criterion in criteria if criterion.critical]
-        sheet = Sheet(attempt, case, traceparent, earlier)
+        sheet = Sheet(attempt, case, traceparent, earlier, again=again)
         try:
             await self._judge(sheet, criteria, case)
         except (Interrupted, Stopped):
@@ -118,7 +129,9 @@ class Judging:
         except Exception as error:  # One odd attempt must not stop an evaluation.
             log.exception("Judging attempt %s failed", attempt.id)
             self._leave_pending(sheet, criteria, f"Judging failed: {excerpt(repr(error))}.")
-        return Judged(sheet.judgments, sheet.log.calls, sheet.calls_saved, sheet.earlier.lapsed)
+        return Judged(
+            sheet.judgments, sheet.unbound, sheet.log.calls, sheet.calls_saved, sheet.earlier.lapsed
+        )
 
     async def _judge(self, sheet: Sheet, criteria: list[Criterion], case: Case) -> None:
         intent = (
@@ -170,7 +183,7 @@ class Judging:
         for criterion in criteria:
             if criterion.id not in begun:
                 sheet.add(criterion, self._asking.evaluator if rubric.needs_model(criterion) else RUBRIC, b"")
-        for judgment in sheet.judgments:
+        for judgment in (*sheet.judgments, *sheet.unbound):
             if not judgment.status:
                 fill(judgment, pending("judging_crashed", note))
 

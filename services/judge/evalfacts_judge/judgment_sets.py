@@ -1,12 +1,13 @@
 """Reads and appends the stored judgments."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from sqlalchemy import any_, func, select, update
 from sqlalchemy.dialects.postgresql import distinct_on
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from evalfacts.rules.bindings import key_of
+from evalfacts.rules.bindings import Key, is_persons, key_of, machine_words
 from evalfacts.runtime.database import AnyRow, Database, array, bulk_insert, columns
 from evalfacts.runtime.paging import read_page
 from evalfacts.runtime.tables import Id
@@ -59,11 +60,10 @@ async def inherited(
 ) -> dict[str, list[Judgment]]:
     """Each attempt's judgments as the earlier evaluations left them.
 
-    That is the last complete set, with any overrides on top from evaluations that never reached the attempt.
+    That is the last complete set, with any overrides on top from evaluations that never reached the attempt,
+    and the model's last word wherever a person's is in effect.
     """
-    rank = func.row_number().over(
-        partition_by=(_c.attempt_id, _c.complete), order_by=(evaluations.c.number.desc(), _c.revision.desc())
-    )
+    rank = func.rank().over(partition_by=(_c.attempt_id, _c.complete), order_by=evaluations.c.number.desc())
     earlier = (
         select(_c.attempt_id, _c.complete, _c.body, _c.revision, evaluations.c.number, rank.label("rank"))
         .join(evaluations, evaluations.c.id == _c.evaluation_id)
@@ -71,21 +71,29 @@ async def inherited(
         .subquery()
     )
     query = select(earlier).where(~earlier.c.complete | (earlier.c.rank == 1))
-    found: dict[str, dict[object, Judgment]] = {}
+    found: dict[str, dict[Key, Judgment]] = {}
+    words: defaultdict[str, dict[Key, Judgment]] = defaultdict(dict)
     for row in await connection.execute(
         query.order_by(earlier.c.number, earlier.c.revision), {"attempt_ids": attempt_ids}
     ):
         if row.complete or row.attempt_id not in found:
             found[row.attempt_id] = {}
-        found[row.attempt_id].update((key_of(judgment), judgment) for judgment in _marked(row))
-    return {attempt_id: list(judgments.values()) for attempt_id, judgments in found.items()}
+        stored = _marked(row)
+        found[row.attempt_id].update((key_of(judgment), judgment) for judgment in stored.judgments)
+        words[row.attempt_id].update(machine_words([stored]))
+    return {attempt_id: _with_words(found[attempt_id], words[attempt_id]) for attempt_id in found}
 
 
-def _marked(row: AnyRow) -> Sequence[Judgment]:
+def _with_words(in_effect: Mapping[Key, Judgment], words: Mapping[Key, Judgment]) -> list[Judgment]:
+    behind = (words[key] for key, judgment in in_effect.items() if is_persons(judgment) and key in words)
+    return [*in_effect.values(), *behind]
+
+
+def _marked(row: AnyRow) -> JudgmentSet:
     stored = JudgmentSet.FromString(row.body)
-    for judgment in stored.judgments:
+    for judgment in (*stored.judgments, *stored.unbound):
         judgment.reused_from_evaluation_id = judgment.reused_from_evaluation_id or stored.evaluation_id
-    return stored.judgments
+    return stored
 
 
 async def append(

@@ -18,6 +18,13 @@ def _key(judgment: Judgment) -> tuple[str, str, str, bytes]:
     return judgment.criterion_id, judgment.citation.source_id, judgment.citation.claim, judgment.basis_hash
 
 
+def _copy(old: Judgment | None, blank: Judgment) -> bool:
+    if old is not None:
+        blank.CopyFrom(old)
+        blank.ClearField("binding_id")
+    return old is not None
+
+
 class Earlier:
     """Where several hold, a person's comes before a machine's, and a later one before an earlier."""
 
@@ -26,24 +33,26 @@ class Earlier:
         self._machines = {
             (_key(old), old.evaluator_version): old
             for old in judgments
-            if old.evaluator_kind != EVALUATOR_KIND_PERSON and old.status != STATUS_PENDING
+            if old.evaluator_kind != EVALUATOR_KIND_PERSON
+            # What a person has settled is not put to the same judge again.
+            and (old.status != STATUS_PENDING or _key(old) in self._people)
         }
         self._lapsed = dict(self._people)
 
     def reuse(self, blank: Judgment, *, people_only: bool = False) -> bool:
         """Fills in `blank`, which has its basis and evaluator, from an earlier judgment that holds."""
-        if not (self._people or self._machines):
-            return False
-        key = _key(blank)
-        old = self._people.get(key)
-        if old is None and not people_only:
-            old = self._machines.get((key, blank.evaluator_version))
-        if old is None:
-            return False
-        self._lapsed.pop(key, None)
-        blank.CopyFrom(old)
-        blank.ClearField("binding_id")
-        return True
+        if self.is_overridden(blank):
+            self._lapsed.pop(key := _key(blank), None)
+            return _copy(self._people[key], blank)
+        return not people_only and self.reuse_machines(blank)
+
+    def reuse_machines(self, blank: Judgment) -> bool:
+        return bool(self._machines) and _copy(
+            self._machines.get((_key(blank), blank.evaluator_version)), blank
+        )
+
+    def is_overridden(self, blank: Judgment) -> bool:
+        return bool(self._people) and _key(blank) in self._people
 
     @property
     def lapsed(self) -> list[Judgment]:

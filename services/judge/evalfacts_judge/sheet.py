@@ -32,13 +32,18 @@ RUBRIC = Evaluator(EVALUATOR_KIND_PROGRAM, "rubric", "1")
 
 
 class Sheet:
-    def __init__(self, attempt: Attempt, case: Case, traceparent: str, earlier: Sequence[Judgment]) -> None:
+    def __init__(
+        self, attempt: Attempt, case: Case, traceparent: str, earlier: Sequence[Judgment], *, again: bool
+    ) -> None:
         self.attempt = attempt
         self.values = case_values(case)
         self.earlier = Earlier(earlier)
         self.log = CallLog(traceparent)
         self.judgments: list[Judgment] = []
+        # The model's words where a person's is in effect. Calibration compares the two.
+        self.unbound: list[Judgment] = []
         self.calls_saved = 0
+        self._again = again
         self._cited: list[Cited] | None = None
 
     def add(self, criterion: Criterion, evaluator: Evaluator, basis: bytes) -> Judgment:
@@ -53,6 +58,18 @@ class Sheet:
         )
         self.judgments.append(blank)
         return blank
+
+    def left_to_ask(self, blank: Judgment) -> Judgment | None:
+        """Reuses what holds. Returns where the model's answer belongs, if one is still needed."""
+        if not self.earlier.is_overridden(blank):
+            return None if self.earlier.reuse(blank) else blank
+        word = Judgment()
+        word.CopyFrom(blank)
+        self.earlier.reuse(blank)
+        if self._again:
+            return None
+        self.unbound.append(word)
+        return None if self.earlier.reuse_machines(word) else word
 
     def exempt(self, criterion: Criterion, decision: Decision) -> None:
         fill(self.add(criterion, RUBRIC, basis_hash(decision.cause)), decision)

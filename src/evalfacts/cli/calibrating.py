@@ -36,7 +36,7 @@ def _figures(rule: CriterionCalibration) -> Document:
         **_agreement(rule.all),
         "random": _agreement(rule.random),
         "targeted": _agreement(rule.targeted),
-        **fields(rule, "undecided by_earlier_judge on_other_wording"),
+        **fields(rule, "undecided on_other_wording"),
         "jitter": fields(rule.jitter, "compared flips") if rule.HasField("jitter") else None,
     }
 

@@ -44,9 +44,6 @@ def calibration_notes(calibration: Calibration, labels: int) -> list[str]:
         "no random sample, so the figures need not hold for the whole run": (
             0 if any(rule.random.reviewed for rule in rules) else labels
         ),
-        "an earlier judge's word, since this one was not asked where an override holds": sum(
-            rule.by_earlier_judge for rule in rules
-        ),
         "another wording of the rule, or other evidence; `review` asks for them again": sum(
             rule.on_other_wording for rule in rules
         ),

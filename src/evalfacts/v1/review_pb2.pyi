@@ -355,7 +355,6 @@ class CriterionCalibration(_message.Message):
     RANDOM_FIELD_NUMBER: _builtins.int
     TARGETED_FIELD_NUMBER: _builtins.int
     UNDECIDED_FIELD_NUMBER: _builtins.int
-    BY_EARLIER_JUDGE_FIELD_NUMBER: _builtins.int
     ON_OTHER_WORDING_FIELD_NUMBER: _builtins.int
     JITTER_FIELD_NUMBER: _builtins.int
     CHANGE_FIELD_NUMBER: _builtins.int
@@ -364,8 +363,6 @@ class CriterionCalibration(_message.Message):
     """The criterion, or `intent`."""
     undecided: _builtins.int
     """Labels where the model's judgment is pending. They are in no figure."""
-    by_earlier_judge: _builtins.int
-    """Labels that are compared with an earlier judge's word, because an override kept this one from being asked."""
     on_other_wording: _builtins.int
     """Labels that were given on another wording of the rule, or on other evidence."""
     @_builtins.property
@@ -400,7 +397,6 @@ class CriterionCalibration(_message.Message):
         random: Global___Agreement | None = ...,
         targeted: Global___Agreement | None = ...,
         undecided: _builtins.int = ...,
-        by_earlier_judge: _builtins.int = ...,
         on_other_wording: _builtins.int = ...,
         jitter: Global___Jitter | None = ...,
         change: Global___AgreementChange | None = ...,
@@ -408,7 +404,7 @@ class CriterionCalibration(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "change", b"change", "jitter", b"jitter", "random", b"random", "targeted", b"targeted"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "by_earlier_judge", b"by_earlier_judge", "change", b"change", "id", b"id", "jitter", b"jitter", "on_other_wording", b"on_other_wording", "random", b"random", "samples", b"samples", "targeted", b"targeted", "undecided", b"undecided"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "change", b"change", "id", b"id", "jitter", b"jitter", "on_other_wording", b"on_other_wording", "random", b"random", "samples", b"samples", "targeted", b"targeted", "undecided", b"undecided"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
