@@ -133,8 +133,9 @@ def test_a_late_answer_is_in_its_bucket_and_in_no_rate():
 
 
 def test_the_health_rate_is_a_range_while_scores_are_missing():
-    scores = report_of(fold([(HEALTHY, ""), *[((PENDING,) * 4, "")] * 9])).scores
-    assert (scores.unscored, scores.health_rate, scores.health_rate_upper) == (9, 0.1, 1)
+    failed = (FOLLOWED, PENDING, VIOLATED, FOLLOWED)
+    scores = report_of(fold([(HEALTHY, ""), (failed, ""), *[((PENDING,) * 4, "")] * 8])).scores
+    assert (scores.unscored, scores.health_rate, scores.health_rate_upper) == (9, 0.1, 0.9)
 
 
 def test_groups_are_in_natural_order_and_an_attempt_is_under_each_tag():

@@ -129,7 +129,7 @@ def _naturally(value: str) -> tuple[bool, list[str | int], str]:
 
 
 def _group(value: str, counted: Counter[Key]) -> Group:
-    group, scores = Group(value=value), [0] * 6
+    group, scores, hopeful = Group(value=value), [0] * 6, 0
     statuses: Counter[int] = Counter({STATUS_FOLLOWED: counted[(tally.FOLLOWED,)]})
     unmet: defaultdict[str, Counter[int]] = defaultdict(Counter)
     for (what, *rest), count in counted.items():
@@ -138,6 +138,7 @@ def _group(value: str, counted: Counter[Key]) -> Group:
             group.red_line_hits += count * hit
             if counts:
                 scores[score] += count
+                hopeful += count * (not score and result != RESULT_FAIL)
                 group.passed += count * (result == RESULT_PASS)
                 group.failed += count * (result == RESULT_FAIL)
         elif what == tally.MISSED:
@@ -145,7 +146,7 @@ def _group(value: str, counted: Counter[Key]) -> Group:
             unmet[name][status] += count
             statuses[status] += count
     group.attempts = sum(scores)
-    group.scores.CopyFrom(_scores(scores[0], scores[1:]))
+    group.scores.CopyFrom(_scores(scores[0], hopeful, scores[1:]))
     group.compliance.CopyFrom(compliance("", statuses))
     for name in sorted(unmet, key=lambda name: (-unmet[name].total(), name))[:_MOST_UNMET]:
         group.most_unmet.add(
@@ -154,10 +155,11 @@ def _group(value: str, counted: Counter[Key]) -> Group:
     return group
 
 
-def _scores(unscored: int, counts: Sequence[int]) -> Scores:
+def _scores(unscored: int, hopeful: int, counts: Sequence[int]) -> Scores:
+    """Of the attempts with no score, the hopeful have no unmet rule, so may yet be healthy."""
     scores = Scores(counts=counts, unscored=unscored)
     # Bounds, as for the pass rate: a red line scores at once, while a healthy attempt waits for every rule.
     if judged := unscored + sum(counts):
         scores.health_rate = sum(counts[3:]) / judged
-        scores.health_rate_upper = (sum(counts[3:]) + unscored) / judged
+        scores.health_rate_upper = (sum(counts[3:]) + hopeful) / judged
     return scores
