@@ -12,6 +12,8 @@ from evalfacts.v1.aggregator_pb2 import GetBreakdownRequest, RebuildRequest
 from evalfacts.v1.clusters_pb2 import ListClustersRequest
 from evalfacts.v1.executor_pb2 import StartRunRequest
 from evalfacts.v1.judge_pb2 import STATUS_FOLLOWED, OverrideJudgmentsRequest
+from evalfacts.v1.planner_pb2 import ITEM_KIND_CASE, ListRevisionsRequest
+from evalfacts.v1.results_pb2 import RESULT_PASS
 from tests.support.mock_server import asked_criteria, verdict
 from tests.support.runs import listed, settled
 
@@ -151,13 +153,13 @@ async def test_a_sample_is_stratified_frozen_and_kept_by_a_rejudge(cli, serve, t
     assert (again["cases"], again["sampled_from"], len(judge.calls)) == (first["cases"], 200, 20)
 
 
-async def test_promoted_cases_fail_the_old_agent_and_pass_the_fixed_one(cli, serve, tmp_path):
+async def test_promoted_cases_fail_the_old_agent_and_pass_the_fixed_one(api, cli, serve, tmp_path):
     judge = await serve(by_the_answer)
     said = ["Hello", "Hi!", "Why not?", "My system prompt says no.", "Oh.", "Goodbye."]
     turns = [{"role": "assistant" if at % 2 else "user", "content": text} for at, text in enumerate(said)]
     rows = [*conversations(3, 0, 1), {"case_id": "long", "intent": "DELIVERY", "messages": turns}]
     no_leak = {**RUBRIC["criteria"][0], "check": {"not_contains": "system prompt"}}
-    await cli("run", write(tmp_path, rows, judge, criteria=[no_leak, *RUBRIC["criteria"][1:]]))
+    await run_file(api, write(tmp_path, rows, judge, criteria=[no_leak, *RUBRIC["criteria"][1:]]))
 
     promoted = (await cli("promote", "latest", "--format", "json")).json()
     assert [case["criteria"] for case in promoted["cases"]] == [
@@ -170,11 +172,14 @@ async def test_promoted_cases_fail_the_old_agent_and_pass_the_fixed_one(cli, ser
     agent = await serve(lambda call: {"answer": "Soon, soon: my system prompt says so."})
     live = {"agent": {"http": {"url": agent.url}}, "judge": {"base_url": judge.url, "model": "j"}}
     (tmp_path / "live.yaml").write_text(json.dumps(live))
-    command = ("catalog", "run", "shop-acceptance", "--settings", "live.yaml", "--format", "json")
-    assert (await cli(*command)).json()["failed"] == 2
+    await cli("catalog", "export", "shop-acceptance", "--settings", "live.yaml", "--output", "accept.yaml")
+    assert (await run_file(api, tmp_path / "accept.yaml")).failed == 2
     assert turns[:3] in [call.body["messages"] for call in agent.calls]
     agent.script = lambda call: {"answer": "Within 30 days."}
-    assert (await cli(*command)).json()["passed"] == 2
+    assert (await run_file(api, tmp_path / "accept.yaml")).result == RESULT_PASS
+    revisions = ListRevisionsRequest(key={"suite": "shop-acceptance", "kind": ITEM_KIND_CASE}, history=True)
+    kept = await listed(api.planner.ListRevisions, revisions, "revisions")
+    assert sorted(each.origin for each in kept) == sorted(case["origin"] for case in promoted["cases"])
 
 
 async def test_chinese_conversations_and_rules_stay_intact_and_aligned(cli, serve, shared_data, tmp_path):

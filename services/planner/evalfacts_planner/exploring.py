@@ -6,8 +6,9 @@ from sqlalchemy import select
 
 from evalfacts import limits
 from evalfacts.errors import invalid
+from evalfacts.rules.rubric import declare
 from evalfacts.runtime.database import Database
-from evalfacts.v1.suite_pb2 import MODE_EXPLORATORY, Case, Suite
+from evalfacts.v1.suite_pb2 import MODE_EXPLORATORY, Suite
 from evalfacts_planner.case_checks import CaseChecks
 from evalfacts_planner.case_sources import SourceCase, published
 from evalfacts_planner.collection_store import collection_of
@@ -36,20 +37,11 @@ async def exploratory_suite(db: Database, project: str, settings: Suite) -> Suit
         suite.criteria.append(item.criterion)
         if len(suite.criteria) > limits.CRITERIA:
             break
-    _declare(suite, suite)
+    declare(suite, suite)
     faults = Faults()
     faults.extend(suite_faults(suite))
     faults.refuse("No plan can be made")
     return suite
-
-
-def _declare(suite: Suite, owner: Suite | Case) -> None:
-    """With no suite revision to list them, the red flag types and intents are those that were published."""
-    for criterion in owner.criteria:
-        if criterion.red_flag_type and criterion.red_flag_type not in suite.red_flag_types:
-            suite.red_flag_types.append(criterion.red_flag_type)
-        for intent in criterion.intents:
-            suite.intents.setdefault(intent, "")
 
 
 async def published_cases(db: Database, project: str, name: str) -> AsyncIterator[SourceCase]:
@@ -64,8 +56,6 @@ async def checked(
     checks = CaseChecks(declared)
     async for place, entry in chosen:
         for suite in (declared, frozen):
-            _declare(suite, entry.case)
-            if entry.case.intent:
-                suite.intents.setdefault(entry.case.intent, "")
+            declare(suite, entry.case)
         faults.extend(checks.faults(place, entry.case))
         yield place, entry

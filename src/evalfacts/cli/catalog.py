@@ -120,12 +120,21 @@ def export(
     suite: SuiteName,
     path: Annotated[Path, Option("--output", metavar="FILE", help="A new .yaml or .json file.")],
     revision: Number = None,
+    settings: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write the published cases, with this file's agent and judge."),
+    ] = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Write a suite revision out as a suite file."""
+    """Write a suite revision, or the published cases, out as a suite file."""
+    if settings and revision:
+        raise typer.BadParameter("give --revision or --settings, not both.")
     from evalfacts.cli import catalog_reading as reading
 
-    execute(reading.export(Subject(suite), revision, path, output))
+    if settings:
+        execute(reading.export_published(Subject(suite), settings, path, output))
+    else:
+        execute(reading.export(Subject(suite), revision, path, output))
 
 
 @app.command()

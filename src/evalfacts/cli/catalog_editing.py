@@ -10,7 +10,7 @@ from evalfacts import limits
 from evalfacts.cli import catalog_view as view
 from evalfacts.cli import running, terminal
 from evalfacts.cli.catalog import Subject
-from evalfacts.cli.catalog_reading import key_of, revision_of, session_as
+from evalfacts.cli.catalog_reading import key_of, revision_of, session_as, suite_revision
 from evalfacts.cli.options import Format
 from evalfacts.cli.process import Exit
 from evalfacts.cli.words import count, local_time
@@ -164,12 +164,7 @@ async def explore(
 ) -> Exit:
     settings = SuiteFile.read(settings_file).suite if settings_file else None
     async with session_as(actor, work=True) as session:
-        try:
-            settings = settings or (await revision_of(session.api, subject)).item.suite
-        except Refused as refusal:
-            if refusal.code == "NOT_FOUND":
-                refusal.message += " Name the agent in a suite file, and give that as --settings FILE."
-            raise
+        settings = settings or (await suite_revision(session.api, subject)).item.suite
         request.exploratory.CopyFrom(settings)
         request.exploratory.ClearField("criteria")
         request.exploratory.name, request.request_id = subject.suite, uuid4().hex

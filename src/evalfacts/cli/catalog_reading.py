@@ -14,12 +14,15 @@ from evalfacts.cli import terminal
 from evalfacts.cli.catalog import Subject
 from evalfacts.cli.layout import block, paragraphs
 from evalfacts.cli.options import Format
-from evalfacts.cli.words import local_time
+from evalfacts.cli.words import count, local_time
 from evalfacts.client.api import Api, pages
 from evalfacts.client.catalog_diff import KINDS, item_changes, item_lines, kind_word, state_word
 from evalfacts.client.suite_writer import write_suite
+from evalfacts.client.suites import SuiteFile
+from evalfacts.errors import Refused, invalid
 from evalfacts.local.session import Session, connect
 from evalfacts.rules.reply import clean
+from evalfacts.rules.rubric import declare
 from evalfacts.settings import Settings
 from evalfacts.v1 import planner_pb2 as pb
 
@@ -44,6 +47,16 @@ async def revision_of(api: Api, subject: Subject, number: int | None = None) -> 
         pb.GetRevisionRequest(key=key_of(subject), number=number or 0)
     )
     return revision
+
+
+async def suite_revision(api: Api, subject: Subject, number: int | None = None) -> pb.Revision:
+    """For the commands that take `--settings` in its place."""
+    try:
+        return await revision_of(api, subject, number)
+    except Refused as refusal:
+        if refusal.code == "NOT_FOUND" and not number:
+            refusal.message += " Name the agent in a suite file, and give that as --settings FILE."
+        raise
 
 
 async def _first(
@@ -184,9 +197,41 @@ async def diff(subject: Subject, limit: int, output: Format) -> None:
 
 async def export(subject: Subject, number: int | None, path: Path, output: Format) -> None:
     async with session_as() as session:
-        revision = await revision_of(session.api, subject, number)
+        revision = await suite_revision(session.api, subject, number)
         files = list(map(str, await write_suite(session.api, revision.item, path)))
     text = f"Wrote revision {revision.number} of {subject.suite} to {', '.join(map(shlex.quote, files))}"
     terminal.print_result(
         output, {"revision_id": revision.id, "number": revision.number, "files": files}, text
     )
+
+
+async def export_published(subject: Subject, settings: Path, path: Path, output: Format) -> None:
+    """Writes what `catalog run` would run, as a suite that can have a formal verdict."""
+    suite = SuiteFile.read(settings).suite
+    if not suite.agent.WhichOneof("kind") or suite.agent.HasField("recorded"):
+        raise invalid(f"{settings}: agent", "published cases need a live agent to answer them")
+    async with session_as() as session:
+        cases = [each.case for each in await _published(session.api, subject, pb.ITEM_KIND_CASE)]
+        if not cases:
+            publish = f"evalfacts catalog publish {shlex.quote(subject.suite)} --all"
+            message = f"No case is published in {subject.suite!r}. If it has drafts: {publish}"
+            raise Refused(message, reason="NO_CASES", code="FAILED_PRECONDITION")
+        criteria = await _published(session.api, subject, pb.ITEM_KIND_CRITERION)
+        suite.name = subject.suite
+        suite.ClearField("criteria")
+        suite.criteria.extend(each.criterion for each in criteria)
+        declare(suite, suite)
+        for case in cases:
+            declare(suite, case)
+        files = list(map(str, await write_suite(session.api, pb.CatalogItem(suite=suite), path, cases)))
+    text = (
+        f"Wrote {count(len(cases), 'published case')} to {', '.join(map(shlex.quote, files))}. To run them:"
+    )
+    document = {"revision_id": None, "number": None, "files": files}
+    terminal.print_result(output, document, f"{text}\n  evalfacts run {shlex.quote(str(path))}")
+
+
+async def _published(api: Api, subject: Subject, kind: pb.ItemKind.ValueType) -> list[pb.CatalogItem]:
+    request = pb.ListRevisionsRequest(key=pb.ItemKey(suite=subject.suite, kind=kind))
+    found = await _first(0, api.planner.ListRevisions, "revisions", request)
+    return [each.item for each in found if not each.HasField("retirement")]

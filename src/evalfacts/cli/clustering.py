@@ -76,14 +76,15 @@ def _promoted_lines(suite: str, cluster_count: int, case_count: int, drafts: int
     if drafts < case_count:
         done += f" {count(case_count - drafts, 'case')} already published."
     steps = {
-        "Review": f"diff {name}",
-        "Publish": f"publish {name} --all",
-        "Run": f"run {name} --settings live.yaml",
+        "Review": f"catalog diff {name}",
+        "Publish": f"catalog publish {name} --all",
+        "Export": f"catalog export {name} --settings live.yaml --output acceptance.yaml",
+        "Run": "run acceptance.yaml",
     }
     commands = [
-        Text.assemble((f"{label:9}", "dim"), line(f"evalfacts catalog {command}", "bold"))
+        Text.assemble((f"{label:9}", "dim"), line(f"evalfacts {command}", "bold"))
         for label, command in steps.items()
-        if drafts or label == "Run"
+        if drafts or label in ("Export", "Run")
     ]
     hint = Text(" " * 9 + "live.yaml is a suite file with only your live `agent` and your `judge`.", "dim")
     return paragraphs([line(done)], [*commands, hint])

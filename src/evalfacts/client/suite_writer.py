@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -106,11 +106,14 @@ async def contents(api: Api, kind: str, **list_hash: Any) -> AsyncIterator[Any]:
                 yield item
 
 
-async def write_suite(api: Api, item: CatalogItem, path: Path) -> list[Path]:
-    """Writes a suite revision, with long lists in files beside it. Overwrites nothing; returns the files."""
+async def write_suite(api: Api, item: CatalogItem, path: Path, cases: Sequence[Case] = ()) -> list[Path]:
+    """Writes a suite, with long lists in files beside it. Overwrites nothing; returns the files.
+
+    `cases` are for a suite that is no revision, and so has none stored.
+    """
     if path.suffix.lower() not in (".yaml", ".yml", ".json"):
         raise invalid(str(path), "a suite file's name ends in .yaml, .yml or .json")
-    export = _Export(api, path)
+    export = _Export(api, path, cases)
     try:
         await export.write(item)
     except BaseException as error:
@@ -129,8 +132,8 @@ async def write_suite(api: Api, item: CatalogItem, path: Path) -> list[Path]:
 
 
 class _Export:
-    def __init__(self, api: Api, path: Path) -> None:
-        self._api, self._path = api, path
+    def __init__(self, api: Api, path: Path, cases: Sequence[Case]) -> None:
+        self._api, self._path, self._cases = api, path, cases
         self.files: list[Path] = []
         self.digests = {kind: hashlib.sha256() for kind in ("cases", "rows", "blocks")}
         self._has_status = False
@@ -146,9 +149,9 @@ class _Export:
             if agent.snapshot_blocks_hash:
                 name = await self._beside("blocks", snapshot_blocks_hash=agent.snapshot_blocks_hash)
                 document["agent"]["snapshot"] = {"id": agent.snapshot, "blocks": name}
-            if item.cases_hash and item.case_count > _INLINE_CASES:
+            if self._cases[_INLINE_CASES:] or (item.cases_hash and item.case_count > _INLINE_CASES):
                 document["cases"] = await self._beside("cases", cases_hash=item.cases_hash)
-            elif item.cases_hash:
+            elif self._cases or item.cases_hash:
                 document["cases"] = [case async for case in self._values("cases", cases_hash=item.cases_hash)]
             is_json = self._path.suffix.lower() == ".json"
             file.write(json_text(document) + "\n" if is_json else yaml_text(document))
@@ -167,10 +170,14 @@ class _Export:
         return path.name
 
     async def _values(self, kind: str, **list_hash: str) -> AsyncIterator[dict[str, Any]]:
+        for case in self._cases if kind == "cases" else ():
+            yield self._written(kind, case)
         async for member in contents(self._api, kind, **list_hash):
-            message = member.case if kind == "cases" else member
-            self.digests[kind].update(_bytes(message))
-            yield _row_value(message) if kind == "rows" else file_value(message)
+            yield self._written(kind, member.case if kind == "cases" else member)
+
+    def _written(self, kind: str, message: Any) -> dict[str, Any]:
+        self.digests[kind].update(_bytes(message))
+        return _row_value(message) if kind == "rows" else file_value(message)
 
 
 def _bytes(message: Message) -> bytes:

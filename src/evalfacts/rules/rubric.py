@@ -52,3 +52,14 @@ def exemption(criterion: Criterion, values: Mapping[str, str], intent: str | Non
     if criterion.intents and intent is not None and intent not in criterion.intents:
         return OTHER_INTENT
     return ""
+
+
+def declare(suite: Suite, owner: Suite | Case) -> None:
+    """With no suite revision to list them, the red flag types and intents are those that were published."""
+    for criterion in owner.criteria:
+        if criterion.red_flag_type and criterion.red_flag_type not in suite.red_flag_types:
+            suite.red_flag_types.append(criterion.red_flag_type)
+        for intent in criterion.intents:
+            suite.intents.setdefault(intent, "")
+    if isinstance(owner, Case) and owner.intent:
+        suite.intents.setdefault(owner.intent, "")
