@@ -123,6 +123,13 @@ async def test_a_module_that_breaks_after_preflight_is_infrastructure(bot, agent
     assert {(each.outcome, each.rule) for each in made} == {(OUTCOME_INFRASTRUCTURE, "cannot_import")}
 
 
+async def test_an_edit_during_a_run_does_not_get_into_it(bot, agent_of):
+    call = agent_of(bot(MOODY))
+    assert (await call("exit")).rule == "crash"
+    bot("def answer(): return 'new'")
+    assert "was edited" in (await call()).error
+
+
 async def test_a_module_that_can_be_imported_only_once_gets_every_call(bot, agent_of):
     call = agent_of(bot("open(__file__ + '.lock', 'x')\ndef answer(): return 'ok'"))
     assert {each.rule for each in await asyncio.gather(*(call() for _ in range(5)))} == {"succeeded"}

@@ -4,6 +4,9 @@ import pytest
 
 from evalfacts import limits
 from evalfacts.runtime.functions import Importer
+from evalfacts.v1.changes_pb2 import GetChangesRequest
+from evalfacts.v1.executor_pb2 import StartRunRequest
+from evalfacts.v1.judge_pb2 import RejudgeRequest
 from evalfacts_judge.judging import Judging
 from tests.judging.helpers import attempt_of, check, judge, plan_of, words
 from tests.support import runs
@@ -66,6 +69,19 @@ async def test_a_judgment_is_reused_until_the_source_or_the_case_changes(judging
     assert await again() == ("VIOLATED", 3)
 
 
+async def test_a_rejudge_names_the_function_that_was_edited(api, serve, tmp_path):
+    suite = runs.suite_for(await serve(lambda call: runs.OK), criteria=[check("python", "checks:rule")])
+    (tmp_path / "checks.py").write_text("def rule(): return True")
+    plan = await runs.make_plan(api, suite, import_path=[str(tmp_path)])
+    run = await api.executor.StartRun(StartRunRequest(plan_id=plan.id))
+    assert (await runs.settled(api, run.id)).passed == 1
+    (tmp_path / "checks.py").write_text("def rule(): return False")
+    await api.judge.Rejudge(RejudgeRequest(run_id=run.id, plan_id=plan.id))
+    assert (await runs.settled(api, run.id)).failed == 1
+    (difference,) = (await api.aggregator.GetChanges(GetChangesRequest(run_id=run.id))).differences
+    assert difference.kind == "checker" and "checks:rule" in difference.name
+
+
 async def test_each_checkout_runs_its_own_code_under_one_plan_hash(api, serve, tmp_path):
     agent = await serve(lambda call: runs.OK)
     suite = runs.suite_for(agent, criteria=[check("python", "checks:rule")])
@@ -74,7 +90,7 @@ async def test_each_checkout_runs_its_own_code_under_one_plan_hash(api, serve, t
         (folder := tmp_path / str(verdict)).mkdir()
         (folder / "checks.py").write_text(f"def rule(): return {verdict}")
         plan = await runs.make_plan(api, suite, import_path=[str(folder)])
-        run = await api.executor.StartRun(runs.executor_pb2.StartRunRequest(plan_id=plan.id))
+        run = await api.executor.StartRun(StartRunRequest(plan_id=plan.id))
         hashes.add(plan.hash)
         passed.append((await runs.settled(api, run.id)).passed)
     assert (len(hashes), passed) == (1, [1, 0])

@@ -1,6 +1,6 @@
 """GetChanges: an evaluation beside the one before it."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 
 from cachetools import LRUCache
 from sqlalchemy import ColumnElement, FromClause, Table, func, select
@@ -30,16 +30,18 @@ async def get_changes(
     if request.limit < 0:
         raise invalid("limit", "cannot be negative")
     limit, api = min(request.limit or limits.PAGE_ITEMS, limits.PAGE_ITEMS), runtime.api(caller.project)
-    new = (await reports.get(caller, request.run_id, request.evaluation_id)).evaluation
+    report = await reports.get(caller, request.run_id, request.evaluation_id, whole=True)
+    new = report.evaluation
     if new.number == 1:
         raise invalid("evaluation_id", f"{new.id} is the run's first evaluation, so none is before it")
     behind = None
     # After a Rebuild it is projected afresh, for as long as that gets anywhere.
-    while not (previous := await reports.get(caller, new.run_id, str(new.number - 1))).caught_up:
+    while not (previous := await reports.get(caller, new.run_id, str(new.number - 1), whole=True)).caught_up:
         if behind == (behind := previous):
             break
     old = previous.evaluation
     differences = await _differences(runtime, api, old, new)
+    differences += _version_differences(previous.function_versions, report.function_versions)
     changes = Changes(
         previous_evaluation_id=old.id,
         previous_result=previous.result,
@@ -91,14 +93,13 @@ async def _differences(runtime: Runtime, api: Api, old: Evaluation, new: Evaluat
             *suite_differences(before.content.suite, after.content.suite),
             *cases,
         ]
-    # A checker that is new to the program judged nothing before.
-    versions = {
-        name: new.evaluator_versions[name] for name in old.evaluator_versions.keys() & new.evaluator_versions
-    }
-    checkers = setting_differences(
-        "checker", {name: old.evaluator_versions[name] for name in sorted(versions)}, versions
-    )
-    return [*found, *checkers]
+    return [*found, *_version_differences(old.evaluator_versions, new.evaluator_versions)]
+
+
+def _version_differences(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[Difference]:
+    """A checker that only one side has is new to the program or to the rubric, and has not changed."""
+    names = sorted(old.keys() & new.keys())
+    return setting_differences("checker", *({name: side[name] for name in names} for side in (old, new)))
 
 
 async def _cases(api: Api, plan: Plan) -> AsyncIterator[Case]:

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
@@ -49,19 +50,14 @@ class Functions:
     def __init__(self, importer: Importer, stop_waiting: asyncio.Event) -> None:
         self._new_pool = partial(Pool, importer, size=limits.PYTHON_CHECK_WORKERS, stop_waiting=stop_waiting)
         self._pools: dict[str, Pool] = {}
-        self._versions: dict[str, str] = {}
         self._hangs: Counter[str] = Counter()
 
     async def version(self, name: str) -> str:
-        """The hash of its source when it was first imported, or "" if it cannot be. Raises Stopped."""
-        if name not in self._versions:
-            try:
-                worker = await self._pool(name).take()
-            except CannotImport:
-                return ""
-            self._versions.setdefault(name, worker.version)
-            await self._pool(name).give_back(worker)
-        return self._versions[name]
+        """The hash of its source, or "" if it cannot be imported. Raises Stopped."""
+        if not (pool := self._pool(name)).version:
+            with suppress(CannotImport):
+                await pool.give_back(await pool.take())
+        return pool.version
 
     async def decide(self, name: str, reading: Reading, case: Mapping[str, str]) -> Decision:
         """Raises Stopped."""
@@ -75,10 +71,6 @@ class Functions:
             return pending("bad_check", f"The check cannot be used: {error}.")
 
     async def _call(self, worker: Worker, name: str, reading: Reading, case: Mapping[str, str]) -> Decision:
-        if worker.version != self._versions.get(name):
-            return pending(
-                "checker_changed", f"The source of {name} changed during judging. Rejudge the run."
-            )
         if self._hangs[name] >= _HANGS:
             return pending("checker_timeout", f"{name} was not called, after {_HANGS} timeouts in a row.")
         arguments = bind(worker.parameters, _OFFERED, "text").arguments(partial(_value, reading, case))

@@ -1,11 +1,14 @@
 """The workers of one function. They start as they are needed, and stay until the pool closes."""
 
 import asyncio
+import logging
 import os
 from collections import deque
 
 from evalfacts.runtime.functions.importer import CannotImport, Importer
 from evalfacts.runtime.functions.worker import Worker
+
+log = logging.getLogger(__name__)
 
 # Importing is mostly CPU, so more at once would only delay the first.
 _STARTING = max(2, min(os.cpu_count() or 1, 8))
@@ -20,6 +23,8 @@ class Pool:
         self._importer, self._name = importer, name
         # Shrinks if a module cannot be imported once more, as when it takes a port or a GPU's memory.
         self.size = size
+        # The hash of the source that every worker has. Empty until one has started.
+        self.version = ""
         self._stop_waiting = stop_waiting
         self._workers: set[Worker] = set()
         self._idle: list[Worker] = []
@@ -67,10 +72,18 @@ class Pool:
         while len(self._starting) < min(len(self._queue), _STARTING, self.size - len(self._workers)):
             self._starting.add(asyncio.create_task(self._start()))
 
+    async def _new_worker(self) -> Worker:
+        worker = await Worker.start(self._importer, self._name)
+        self.version = self.version or worker.version
+        if worker.version != self.version:
+            await worker.close()
+            raise CannotImport(f"the source of {self._name} was edited while it was in use")
+        return worker
+
     async def _start(self) -> None:
         found: Worker | CannotImport
         try:
-            found = await Worker.start(self._importer, self._name)
+            found = await self._new_worker()
         except CannotImport as error:
             found = error
         self._starting -= {asyncio.current_task()}
@@ -79,6 +92,8 @@ class Pool:
             await self.give_back(found)
         elif others := len(self._workers) + len(self._starting):
             self.size = others
+            if self._workers:
+                log.warning("%s gets no more workers: %s", self._name, found)
         else:
             while self._offer(found):
                 pass
