@@ -12,9 +12,11 @@ from evalfacts.local.session import admin_url, connect
 from evalfacts.runtime.database import role_of
 from evalfacts.settings import SERVICES
 from evalfacts.v1.audit_pb2 import FollowPurgeRequest, ListTombstonesRequest
-from evalfacts.v1.executor_pb2 import CancelRunRequest, StartRunRequest
+from evalfacts.v1.executor_pb2 import CancelRunRequest, ListRunsRequest, StartRunRequest
 from evalfacts_aggregator import purge as aggregators_purge
+from evalfacts_executor import recordings
 from evalfacts_judge.job import EvaluationJob
+from evalfacts_planner import purge as planners_purge
 from tests.audit.helpers import (
     POLITE,
     apply_rows,
@@ -138,6 +140,33 @@ async def test_a_recording_goes_with_its_last_run_and_can_be_applied_again(api, 
     assert (await plan_of(api, await apply_rows(api, rows_saying(marker)))).id == plan.id
     await purge(api, second.id)
     assert (await run_plan(api, plan.id)).attempts.product == 4
+
+
+async def test_a_run_cannot_start_on_rows_that_a_purge_has_found_unused(api, monkeypatch):
+    run = await run_rows(api, rows_saying("hello"))
+    listed, starting = asyncio.Event(), asyncio.Event()
+    in_use, lock = planners_purge._plans_in_use, recordings.lock
+
+    async def list_and_wait(api):
+        plans = await in_use(api)
+        listed.set()
+        await starting.wait()
+        return plans
+
+    async def lock_and_tell(connection, project, *, to_erase):
+        try:
+            await lock(connection, project, to_erase=to_erase)
+        finally:
+            if not to_erase:
+                starting.set()
+
+    monkeypatch.setattr(planners_purge, "_plans_in_use", list_and_wait)
+    monkeypatch.setattr(recordings, "lock", lock_and_tell)
+    purging = asyncio.create_task(purge(api, run.id))
+    await listed.wait()
+    refused = await refusal(api.executor.StartRun(StartRunRequest(plan_id=run.plan_id)))
+    assert (refused.reason, (await purging).finished) == ("RECORDING_PURGED", True)
+    assert not (await api.executor.ListRuns(ListRunsRequest())).runs
 
 
 async def test_only_a_sealed_run_is_purged_and_only_with_a_reason(api, serve, stack):

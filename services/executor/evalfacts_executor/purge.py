@@ -12,7 +12,7 @@ from evalfacts.runtime.service import Runtime
 from evalfacts.runtime.tables import purges
 from evalfacts.v1.audit_pb2 import ExportRunRequest, FollowPurgeRequest, PurgeRunRequest, Tombstone
 from evalfacts.v1.executor_pb2 import RUN_STATE_SEALED
-from evalfacts_executor import runs, tombstones
+from evalfacts_executor import recordings, runs, tombstones
 
 # How often unfinished purges are looked for.
 RETRY_S = 10
@@ -54,8 +54,15 @@ async def purge_run(runtime: Runtime, caller: Caller, request: PurgeRunRequest) 
 
 async def _finish(runtime: Runtime, tombstone: Tombstone) -> None:
     api, request = runtime.api(tombstone.project), FollowPurgeRequest(run_id=tombstone.run_id)
-    for service in (api.judge, api.aggregator, api.planner):
-        await service.FollowPurge(request)
+
+    async def erase_recordings() -> None:
+        async with runtime.db.transaction() as connection:
+            await recordings.lock(connection, tombstone.project, to_erase=True)
+            await api.planner.FollowPurge(request)
+
+    await api.judge.FollowPurge(request)
+    await api.aggregator.FollowPurge(request)
+    await recordings.in_turn(erase_recordings)
     await runtime.db.rows(insert(purges).values(run_id=tombstone.run_id).on_conflict_do_nothing())
 
 

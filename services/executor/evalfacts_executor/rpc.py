@@ -19,7 +19,7 @@ from evalfacts.v1 import executor_pb2 as pb
 from evalfacts.v1.audit_pb2 import ListTombstonesRequest, ListTombstonesResponse, PurgeRunRequest, Tombstone
 from evalfacts.v1.planner_pb2 import GetPlanRequest, ListPlanCasesRequest
 from evalfacts.v1.suite_pb2 import Preflight
-from evalfacts_executor import attempts, purge, runs, tombstones
+from evalfacts_executor import attempts, purge, recordings, runs, tombstones
 from evalfacts_executor.agents import check_agent
 
 
@@ -40,11 +40,16 @@ class ExecutorRpc:
         async for page in pages(planner.ListPlanCases, ListPlanCasesRequest(plan_id=plan.id)):
             n += (case.case.n for case in page.cases)
             rows += (case.recorded_rows for case in page.cases)
-        fillable = rows if plan.content.suite.agent.HasField("recorded") else n
-        start = partial(
-            runs.start, caller=caller, request=request, pool=pool, plan=plan, n=n, fillable=fillable
-        )
-        return await self._change(request, caller, start)
+        recorded = plan.content.suite.agent.HasField("recorded")
+
+        async def start(connection: AsyncConnection) -> pb.Run:
+            if recorded:
+                await recordings.lock(connection, caller.project, to_erase=False)
+                # Refused if a purge has taken the plan's rows since it was read.
+                await planner.GetPlan(GetPlanRequest(plan_id=plan.id))
+            return await runs.start(connection, caller, request, pool, plan, n, rows if recorded else n)
+
+        return await recordings.in_turn(partial(self._change, request, caller, start))
 
     async def PauseRun(self, request: pb.PauseRunRequest, caller: Caller) -> pb.Run:
         run = await runs.find(self._db, caller, request.run_id)
