@@ -4,6 +4,7 @@ import json
 import random
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import asyncpg
 import pytest
@@ -19,8 +20,9 @@ from evalfacts.errors import Refused
 from evalfacts.local.session import admin_url, connect
 from evalfacts.v1.executor_pb2 import Attempt, CancelRunRequest
 from evalfacts.v1.judge_pb2 import STATUS_VIOLATED, Evaluation, JudgmentSet, ResumeEvaluationRequest
-from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PASS
+from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PASS, Finding, Result
 from evalfacts_aggregator.audit.verifying import verify
+from evalfacts_aggregator.comparison.bundled import side_from_bundle
 from tests.audit.helpers import (
     POLITE,
     export,
@@ -222,15 +224,49 @@ def second_product(attempts):
         (
             JUDGMENTS,
             lambda items: setattr(items[1].judgments[0], "status", STATUS_VIOLATED),
-            'reference_basis[says-ok].status is "STATUS_FOLLOWED", and should be "STATUS_VIOLATED"',
+            'reference_basis.says-ok.status is "STATUS_FOLLOWED", and should be "STATUS_VIOLATED"',
         ),
         (VERDICTS, lambda items: setattr(items[0].score, "value", 1), "score.value is 1"),
+        (VERDICTS, lambda items: items[0].ClearField("result"), "result is unset"),
+        (
+            VERDICTS,
+            lambda items: items[0].reference_basis.insert(
+                0, Finding(requirement_id="says-ok", status=STATUS_VIOLATED)
+            ),
+            "reference_basis.says-ok is",
+        ),
         (members.case_results(FIRST), lambda items: setattr(items[1], "n", 9), "the verdict of case 'c1'"),
         (members.report(FIRST), lambda items: setattr(items[0], "result", RESULT_PASS), "the run's verdict"),
     ],
 )
 def test_a_forgery_with_every_hash_made_to_fit_contradicts_the_rest(sample, mismatches, member, change, told):
     assert told in mismatches(forged(sample, member, change))
+
+
+def test_a_verdict_in_other_words_or_without_later_fields_verifies(sample, mismatches):
+    def reword(results):
+        for result in results:
+            result.score.explanation = result.reference_basis[0].note = "As another version put it."
+            result.reference_basis.reverse()
+            result.ClearField("cluster_ids")
+
+    def sum_otherwise(reports):
+        reports[0].pass_hat_k[0] += 1e-15
+        reports[0].criteria.reverse()
+
+    files = forged(forged(sample, VERDICTS, reword), members.report(FIRST), sum_otherwise)
+    files = forged(files, members.case_results(FIRST), lambda cases: cases[0].ClearField("content_hash"))
+    assert mismatches(files) == ""
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).with_name("bundles").glob("*.zip")), ids=lambda path: path.stem
+)
+def test_a_bundle_from_an_earlier_version_verifies_and_can_be_compared(path):
+    """Never replace one. docs/audit.md says how to add another."""
+    checked, result = verify(path), Result.Value(f"RESULT_{path.stem.rpartition('-')[2].upper()}")
+    assert (checked.mismatches, checked.result) == ([], result)
+    assert side_from_bundle(path).report.result == result
 
 
 def test_only_the_digest_shows_a_forgery_that_agrees_with_itself(sample, tmp_path):

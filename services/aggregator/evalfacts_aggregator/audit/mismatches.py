@@ -6,7 +6,6 @@ from typing import Any
 import orjson
 from google.protobuf.message import Message
 
-from evalfacts.client.bundle.lines import to_document
 from evalfacts.client.bundle.members import Item
 from evalfacts.errors import Fault
 from evalfacts.v1.agent_pb2 import Source
@@ -16,6 +15,7 @@ from evalfacts.v1.executor_pb2 import Attempt
 from evalfacts.v1.judge_pb2 import JudgmentSet
 from evalfacts.v1.planner_pb2 import PlanCase
 from evalfacts.v1.results_pb2 import AttemptResult, CaseResult
+from evalfacts_aggregator.audit.decided import decided
 
 MOST = 50
 _CHARS = 500
@@ -51,8 +51,8 @@ class Mismatches:
                 self.add(place, "has no facts behind it", theirs)
                 theirs = next(stated, None)
             else:
-                if theirs != ours:
-                    self.add(place, f"does not follow from the facts: {_contrast(theirs, ours)}", ours)
+                if theirs != ours and (contrast := _contrast(theirs, ours)):
+                    self.add(place, f"does not follow from the facts: {contrast}", ours)
                 theirs, ours = next(stated, None), next(computed, None)
 
 
@@ -78,8 +78,8 @@ def name_of(item: Message) -> str:
 
 
 def _contrast(stated: Message, computed: Message) -> str:
-    """The verdict and the criteria's statuses come first, since the rest follows from them."""
-    found = _differences("", to_document(stated), to_document(computed))
+    """Empty if they decide the same. The verdict and statuses come first, as the rest follows from them."""
+    found = _differences("", decided(stated), decided(computed))
     telling = sorted(found, key=lambda text: not text.partition(" is ")[0].endswith(("result", "status")))
     return "; ".join(telling[:_SHOWN]) + (f"; and {len(telling) - _SHOWN} more" * (len(telling) > _SHOWN))
 
@@ -92,8 +92,7 @@ def _differences(path: str, stated: Any, computed: Any) -> Iterator[str]:
             yield from _differences(f"{path}.{name}".lstrip("."), stated.get(name), computed.get(name))
     elif isinstance(stated, list) and isinstance(computed, list) and len(stated) == len(computed):
         for index, (theirs, ours) in enumerate(zip(stated, computed, strict=True)):
-            label = ours.get("requirement_id") or ours.get("id") if isinstance(ours, dict) else None
-            yield from _differences(f"{path}[{label or index}]", theirs, ours)
+            yield from _differences(f"{path}[{index}]", theirs, ours)
     else:
         yield f"{path} is {_shown(stated)}, and should be {_shown(computed)}"
 

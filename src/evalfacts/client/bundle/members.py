@@ -14,7 +14,7 @@ from evalfacts.v1.planner_pb2 import Plan, PlanCase
 from evalfacts.v1.results_pb2 import AttemptResult, CaseResult
 
 FORMAT = "evalfacts-bundle"
-# Raise it whenever a bundle that this code writes would not verify under the code before, or the reverse.
+# A new field needs no new version. With a new one, the reader must still read every earlier one.
 VERSION = 1
 MANIFEST = "manifest.json"
 
