@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from evalfacts import limits
 from evalfacts.client.api import ACTOR_KEY, ALL_PROJECTS, PROJECT_KEY
-from evalfacts.errors import Refused
+from evalfacts.errors import Refused, invalid
 from evalfacts.settings import subject_token
 
 # The only calls that may span projects: the reconcilers'.
@@ -31,4 +31,6 @@ def identify(metadata: Mapping[str, str | bytes], method: str, token: str) -> Ca
     if not (project == ALL_PROJECTS and method in _SPANNING):
         subject_token(PROJECT_KEY, project)
     actor = text(ACTOR_KEY, text(ACTOR_KEY.removesuffix("-bin"), "anonymous"))
+    if "\0" in actor:
+        raise invalid(ACTOR_KEY, "it has a NUL character")
     return Caller(project, actor[: limits.NAME_CHARS])

@@ -2,18 +2,20 @@
 
 import ipaddress
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from evalfacts import limits
 from evalfacts.client.status import to_status
-from evalfacts.errors import Refused
+from evalfacts.errors import Fault, Refused
 from evalfacts.runtime.caller import identify
 from evalfacts.runtime.database import is_outage
 
@@ -64,7 +66,7 @@ def _handler(method: MethodDescriptor, call: Any, token: str) -> Any:
         try:
             return await call(request, identify(dict(context.invocation_metadata()), method.name, token))
         except Exception as error:
-            await context.abort(*to_status(_refusal(method, error)))
+            await context.abort(*to_status(_refusal(method, request, error)))
 
     async def many_replies(request: Any, context: Any) -> AsyncIterator[Any]:
         try:
@@ -73,7 +75,7 @@ def _handler(method: MethodDescriptor, call: Any, token: str) -> Any:
             ):
                 yield reply
         except Exception as error:
-            await context.abort(*to_status(_refusal(method, error)))
+            await context.abort(*to_status(_refusal(method, request, error)))
 
     codec = (
         GetMessageClass(method.input_type).FromString,
@@ -86,12 +88,29 @@ def _handler(method: MethodDescriptor, call: Any, token: str) -> Any:
     return grpc.unary_unary_rpc_method_handler(one_reply, *codec)
 
 
-def _refusal(method: MethodDescriptor, error: Exception) -> Refused:
+def _with_nul(place: str, value: object) -> Iterator[str]:
+    """The places in a request of the texts that have one. A stream of requests is not read again."""
+    if isinstance(value, str):
+        yield from [place] * ("\0" in value)
+    elif isinstance(value, Message):
+        for field, part in value.ListFields():
+            yield from _with_nul(f"{place}.{field.name}".lstrip("."), part)
+    elif isinstance(value, Mapping):
+        for key, part in value.items():
+            yield from _with_nul(f"{place}[{str(key)[:64]!r}]", key if "\0" in str(key) else part)
+    elif isinstance(value, Sequence) and not isinstance(value, bytes):
+        for index, part in enumerate(value):
+            yield from _with_nul(f"{place}[{index}]", part)
+
+
+def _refusal(method: MethodDescriptor, request: object, error: Exception) -> Refused:
     if isinstance(error, Refused):
         return error
     # A data exception: a NUL in a name, say, or a number out of range.
     if str(getattr(cause := getattr(error, "orig", None), "sqlstate", "")).startswith("22"):
-        return Refused(f"A value in the request cannot be stored: {cause}", reason="INVALID_INPUT")
+        faults = [Fault(place, "it has a NUL character") for place in islice(_with_nul("", request), 20)]
+        message = "A value in the request cannot be stored" + ("." if faults else f": {cause}")
+        return Refused(message, reason="INVALID_INPUT", faults=faults)
     # No data found: the call had read the run, and lost a race with its purge.
     if getattr(cause, "sqlstate", "") == "P0002":
         return Refused("The run was purged just now.", reason="RUN_PURGED", code="NOT_FOUND")
