@@ -27,8 +27,13 @@ def test_a_story_tells_which_judgment_is_in_effect_in_every_evaluation():
         JudgmentSet(judgments=[checked, by_person], unbound=[judgment("kind", "PARTIAL", "judge-1")]),
     ]
     judgings = [
-        Judging(Evaluation(id="r-e1", number=1), sets, AttemptResult(result="RESULT_PASS", counts=True)),
-        Judging(Evaluation(id="r-e2", number=2), [], None),
+        Judging(
+            Evaluation(id="r-e1", number=1),
+            sets,
+            AttemptResult(result="RESULT_PASS", counts=True),
+            PlanCase(),
+        ),
+        Judging(Evaluation(id="r-e2", number=2), [], None, PlanCase()),
     ]
     story = Story(Attempt(id="a" * 32, outcome="OUTCOME_PRODUCT"), Run(), Plan(), PlanCase(), None, judgings)
 

@@ -1,3 +1,4 @@
+import asyncio
 import signal
 
 from tests.rejudge.shop import BRIEF, CASES, POLITE, RIGHT, statuses
@@ -49,7 +50,7 @@ async def test_a_changed_rule_is_judged_again_and_its_overrides_lapse(shop, cli)
     assert len(shop.agent.calls) == 2
 
 
-async def test_a_changed_expected_value_touches_only_its_case(shop):
+async def test_a_changed_expected_value_touches_only_its_case(shop, cli):
     await shop.run()
     suite = shop.write(cases=[CASES[0], {**CASES[1], "expected": "cream"}])
     report = await shop.json("rejudge", "latest", "--suite", suite)
@@ -58,6 +59,10 @@ async def test_a_changed_expected_value_touches_only_its_case(shop):
     assert (changes["calls_made"], changes["calls_saved"], changes["flipped_attempt_count"]) == (1, 1, 1)
     assert changes["flipped_cases"] == [{"case_id": "milk", "previous_result": "pass", "result": "fail"}]
     assert [(each["name"], each["detail"]) for each in changes["differences"]] == [("expected", "in milk")]
+    milk = changes["flipped_attempts"][0]["attempt_id"]
+    told, story = await asyncio.gather(cli("show", milk), shop.json("show", milk))
+    assert "expected  milk\n            from evaluation 2: cream\n" in told.stdout
+    assert [each["case"]["fields"]["expected"] for each in story["evaluations"]] == ["milk", "cream"]
 
 
 async def test_a_rejudge_refuses_other_cases_inputs_or_counts(shop, cli):

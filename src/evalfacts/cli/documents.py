@@ -34,6 +34,7 @@ def story_document(story: Story) -> Document:
 def _judging(judging: Judging) -> Document:
     return {
         **fields(judging.evaluation, "id number plan_id actor"),
+        "case": as_in_api(judging.case.case),
         **(result_document(judging.result) if judging.result else NOT_JUDGED),
         "judgments": [
             {**judgment_document(each), "standing": standing} for standing, each in judging.judgments()

@@ -1,5 +1,7 @@
 """`show`: one attempt's story, in the order in which it happened."""
 
+from itertools import pairwise
+
 from rich.text import Text
 
 from evalfacts.cli import terminal
@@ -50,7 +52,7 @@ def story_lines(story: Story, width: int) -> list[Text]:
 
     return paragraphs(
         [_title(story), *_rows(origin_rows(story), width)],
-        section("Case", sorted(story.case.case.fields.items())),
+        section("Case", _case_rows(story)),
         section("Conversation", conversation_rows(attempt)),
         section("Tool trace", [row for call in reply.tool_calls for row in tool_call_rows(call)]),
         section("Sources", [(source.id, source.text) for source in reply.sources]),
@@ -103,6 +105,22 @@ def tool_call_rows(call: ToolCall) -> Rows:
     return [("call", f"{call.name}({call.arguments})"), ("result", call.result)]
 
 
+def _case_rows(story: Story) -> Rows:
+    """Each field as the attempt was run, and below that what each rejudge changed it to."""
+    cases = [story.case.case, *(judging.case.case for judging in story.judgings)]
+    versions = [{**case.fields, "intent": case.intent} for case in cases]
+    rows = []
+    for name in sorted({name for version in versions for name in version}):
+        values = [version.get(name, "") for version in versions]
+        changes = [
+            f"from evaluation {judging.evaluation.number}: {value or '(empty)'}"
+            for judging, (before, value) in zip(story.judgings, pairwise(values), strict=True)
+            if value != before
+        ]
+        rows.append((name, "\n".join([values[0] or "(empty)", *changes]) if changes else values[0]))
+    return rows
+
+
 def _judging(judging: Judging, current: bool, width: int) -> list[Text]:
     evaluation, result = judging.evaluation, judging.result
     standing = "current" if current else "superseded"
@@ -111,6 +129,8 @@ def _judging(judging: Judging, current: bool, width: int) -> list[Text]:
     )
     if not judging.sets:
         return [title, Text("  Not judged.")]
+    if evaluation.number > 1:
+        title.append_text(line(f", by {evaluation.actor}, plan {evaluation.plan_id}", "dim"))
     calls = [_judge_call(call, number, width) for number, call in enumerate(judging.calls(), start=1)]
     judgments = [each for pair in judging.judgments() for each in _judgment(*pair, width)]
     verdict = []

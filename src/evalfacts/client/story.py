@@ -29,6 +29,8 @@ class Judging:
     # Oldest first.
     sets: Sequence[JudgmentSet]
     result: AttemptResult | None
+    # As this evaluation's plan has it. A rejudge may change its fields.
+    case: PlanCase
 
     def calls(self) -> list[JudgeCall]:
         return [call for each in self.sets for call in each.calls]
@@ -61,9 +63,6 @@ async def gather_story(api: Api, attempt_id: str) -> Story:
     attempt = await api.executor.GetAttempt(GetAttemptRequest(attempt_id=attempt_id))
     run = await api.executor.GetRun(GetRunRequest(run_id=attempt.run_id))
     plan = await api.planner.GetPlan(GetPlanRequest(plan_id=run.plan_id))
-    cases = await api.planner.ListPlanCases(
-        ListPlanCasesRequest(plan_id=plan.id, first_index=attempt.case_index, page_size=1)
-    )
     replaced = None
     if attempt.replaces_attempt_id:
         replaced = await api.executor.GetAttempt(GetAttemptRequest(attempt_id=attempt.replaces_attempt_id))
@@ -72,7 +71,12 @@ async def gather_story(api: Api, attempt_id: str) -> Story:
         async for page in pages(api.judge.ListEvaluations, ListEvaluationsRequest(run_id=run.id))
         for evaluation in page.evaluations
     ]
-    return Story(attempt, run, plan, cases.cases[0], replaced, judgings[::-1])
+    return Story(attempt, run, plan, await _case(api, plan.id, attempt), replaced, judgings[::-1])
+
+
+async def _case(api: Api, plan_id: str, attempt: Attempt) -> PlanCase:
+    request = ListPlanCasesRequest(plan_id=plan_id, first_index=attempt.case_index, page_size=1)
+    return (await api.planner.ListPlanCases(request)).cases[0]
 
 
 async def _judging(api: Api, evaluation: Evaluation, attempt: Attempt) -> Judging:
@@ -83,4 +87,5 @@ async def _judging(api: Api, evaluation: Evaluation, attempt: Attempt) -> Judgin
             run_id=attempt.run_id, evaluation_id=evaluation.id, attempt_ids=[attempt.id]
         )
     )
-    return Judging(evaluation, sets, next(iter(results.attempts), None))
+    case = await _case(api, evaluation.plan_id, attempt)
+    return Judging(evaluation, sets, next(iter(results.attempts), None), case)
