@@ -30,6 +30,7 @@ bench: install
 
 bench-audit: install
 	$(BIN)/python -m benchmarks.audit $(ARGS)
+	$(BIN)/python -m benchmarks.rejudge $(ARGS)
 
 bench-cases: install
 	$(BIN)/python -m benchmarks.case_files $(ARGS)

@@ -18,7 +18,7 @@ WORKING_STATE = {
     "planner": {"drafts", "entries"},
     "executor": {"run_states", "open_tries", "held_permits", "empty_slots", "failing_cases"},
     "judge": {"evaluation_states", "open_items"},
-    "aggregator": {"projections", "case_results", "attempt_results", "tallies", "announcements"},
+    "aggregator": {"projections", "case_results", "attempt_results", "members", "tallies", "announcements"},
 }
 
 pytestmark = pytest.mark.parametrize("service", SERVICES)
