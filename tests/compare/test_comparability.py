@@ -93,6 +93,7 @@ def test_the_judge_the_rubric_and_the_policy_confound(changes, variable):
         openai(base_url="http://b", api_key_env="OTHER_KEY"),
         {"name": "renamed", "run_type": "release"},
         {"judge": {"concurrency": 2}},
+        {"prices": {"agent": {"input": 1, "output": 2}}},
         {"criteria": [{**RULE, "category": "FACTS"}]},
         {"criteria": [RULE, {"id": "warm", "text": "Is warm.", "advisory": True}]},
     ],

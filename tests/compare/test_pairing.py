@@ -72,6 +72,21 @@ async def test_added_removed_and_edited_cases_are_listed_and_left_out(api, serve
     assert (comparison["cases_compared"], comparison["delta"], comparison["gate"]) == (2, 0, "pass")
 
 
+async def test_tokens_and_cost_are_compared_by_the_attempt(api, serve, compare):
+    reports, prices = [], {"agent": {"input": 2, "output": 10}}
+    for n, tokens in (1, 100), (3, 300):
+        agent = await serve(
+            lambda call, tokens=tokens: {**OK, "usage": {"input_tokens": tokens, "output_tokens": 20}}
+        )
+        reports.append(await run_suite(api, suite_for(agent, n=n, prices=prices)))
+    measures = {
+        each["name"]: (each["baseline"], each["run"]) for each in (await compare(*reports))["measures"]
+    }
+    assert measures["agent.tokens_per_attempt"] == (120, 320)
+    assert measures["agent.cost_per_1000_attempts"] == pytest.approx((0.4, 0.8))
+    assert min(measures["agent.latency_p95"]) > 0
+
+
 async def test_runs_with_no_case_in_common_cannot_pass_the_gate(api, serve, compare):
     suite = suite_for(await serve(lambda call: OK))
     comparison = await compare(*[await run_suite(api, suite, [Case(id=name, input="Hi")]) for name in "ab"])

@@ -9,11 +9,9 @@ from evalfacts.cli.words import badge, coloured, short
 from evalfacts.client import comparison_words as words
 from evalfacts.client.comparison_document import word
 from evalfacts.v1.compare_pb2 import ChangedCase, Comparison, ShownAttempt
-from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PASS
 
 _COLOURS = {"regressed": "red", "worse": "red", "improved": "green", "better": "green"}
 _ROLE_STYLES = {"confound": "bold yellow", "variable": "cyan"}
-_GATES = {RESULT_PASS: ("passes", "green"), RESULT_FAIL: ("fails", "red")}
 _ROWS_SHOWN = 8
 _ANSWER_LINES = 3
 _LABEL_CELLS = len("Pass rate  ")
@@ -34,11 +32,6 @@ def comparison_lines(comparison: Comparison, width: int, suite: str, *, detailed
     )
 
 
-def gate_line(comparison: Comparison) -> Text:
-    outcome, colour = _GATES.get(comparison.gate, ("has no answer", "yellow"))
-    return Text.assemble(("Gate  ", "dim"), (f"{outcome}.", f"bold {colour}"), f" {comparison.gate_reason}")
-
-
 def _verdict(comparison: Comparison, width: int) -> list[Text]:
     verdict, (baseline, run) = word(comparison, "verdict"), words.names(comparison)
     head = Text.assemble(badge(verdict, _COLOURS.get(verdict, "yellow")), " ")
@@ -57,7 +50,7 @@ def _verdict(comparison: Comparison, width: int) -> list[Text]:
 def _figures(comparison: Comparison, cells: int) -> list[tuple[str, Text]]:
     estimate = Text.assemble((words.difference(comparison), "bold"), f"  {words.interval(comparison)}")
     moved = [
-        [line(name, cells=32), Text(f"{was} → {now}")] for name, was, now in words.moved_measures(comparison)
+        [line(name, cells=40), Text(f"{was} → {now}")] for name, was, now in words.moved_measures(comparison)
     ]
     rates = [
         [

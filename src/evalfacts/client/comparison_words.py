@@ -48,7 +48,8 @@ def pass_rates(comparison: Comparison) -> str:
 
 def difference(comparison: Comparison) -> str:
     bounds = comparison.estimate.bounds
-    return f"{_between(_points(bounds.low), _points(bounds.high))} points"
+    by_intent = not comparison.paired and len(comparison.intents) > 1
+    return f"{_between(_points(bounds.low), _points(bounds.high))} points" + " within intents" * by_intent
 
 
 def interval(comparison: Comparison) -> str:
@@ -91,11 +92,15 @@ def moved_measures(comparison: Comparison) -> list[tuple[str, str, str]]:
         return f"{number:,.0f}" + " ms" * (measure.unit == "ms")
 
     rows = []
-    for measure in comparison.measures:
+    for measure in filter(_is_more_than_jitter, comparison.measures):
         group, _, name = measure.name.partition(".")
         label = f"red flag {name}" if group == "red_flags" else f"{group} {name}".replace("_", " ").strip()
         rows.append((label, value(measure, "baseline"), value(measure, "run")))
     return [row for row in rows if row[1] != row[2]]
+
+
+def _is_more_than_jitter(measure: Measure) -> bool:
+    return measure.unit != "ms" or abs(measure.run - measure.baseline) > max(10, measure.baseline / 10)
 
 
 def share(part: Share) -> str:

@@ -94,7 +94,9 @@ def unpaired_findings(baseline: Side, run: Side) -> tuple[Findings, dict[Pair, f
         statistics.unpaired(strata, per_case),
         "intent",
         fallen(family, p_values),
-        len(hit - unclean - new_red_lines(baseline, run)) if old.judged == old.run.attempts.product > 0 else 0,
+        len(hit - unclean - new_red_lines(baseline, run))
+        if old.judged == old.run.attempts.product > 0
+        else 0,
         is_open and (could_fall(family) or worst.interval.high < 0),
     )
     return findings, {pair: p_values[scaled] for pair, scaled in tested.items()}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.compare_pb2 import Measure
+from evalfacts.v1.spend_pb2 import Spending
 
 
 def measures(baseline: Report, run: Report) -> list[Measure]:
@@ -31,3 +32,20 @@ def _figures(report: Report, with_bounds: bool) -> Iterator[tuple[str, str, floa
             yield "health_rate_upper", "rate", report.scores.health_rate_upper
     for flag in report.red_flags:
         yield f"red_flags.{flag.name}", "count", flag.count
+    for who, spending in ("agent", report.spend.agent), ("judge", report.spend.judge):
+        yield from _spent(who, spending, max(report.run.attempts.product, 1))
+
+
+def _spent(who: str, spending: Spending, attempts: int) -> Iterator[tuple[str, str, float]]:
+    """By the attempt, since two runs may differ in N and in their cases."""
+    if spending.HasField("latency"):
+        yield f"{who}.latency_p50", "ms", spending.latency.p50_ms
+        yield f"{who}.latency_p95", "ms", spending.latency.p95_ms
+    if spending.replies_with_usage:
+        yield (
+            f"{who}.tokens_per_attempt",
+            "count",
+            (spending.input_tokens + spending.output_tokens) / attempts,
+        )
+    if spending.HasField("cost"):
+        yield f"{who}.cost_per_1000_attempts", "cost", 1000 * spending.cost / attempts

@@ -18,7 +18,7 @@ from evalfacts.v1 import aggregator_pb2 as pb
 from evalfacts.v1.compare_pb2 import CompareRunsRequest, Comparison
 from evalfacts.v1.executor_pb2 import BatchGetAttemptsRequest
 from evalfacts.v1.planner_pb2 import GetPlanRequest
-from evalfacts.v1.results_pb2 import AttemptResult, CaseResult
+from evalfacts.v1.results_pb2 import CaseResult
 from evalfacts_aggregator import listings
 from evalfacts_aggregator.comparison.side import Answer, Evidence, Side, answer_of
 from evalfacts_aggregator.histories import batches, histories
@@ -91,31 +91,17 @@ async def _evidence(
         found = await api.executor.BatchGetAttempts(BatchGetAttemptsRequest(attempt_ids=ids))
         return list(map(answer_of, found.attempts))
 
-    results, evidence = await _first_results(report, list_results, indexes), defaultdict(list)
+    request = pb.ListAttemptResultsRequest(
+        run_id=report.run.id,
+        evaluation_id=report.evaluation.id,
+        case_indexes=indexes,
+        first_slots=limits.DIAGNOSED_ATTEMPTS,
+    )
+    results = {each.attempt_id: each async for page in pages(list_results, request) for each in page.attempts}
+    evidence = defaultdict(list)
     for ids in batches(list(results)):
         said, judged = await asyncio.gather(get_all(ids, answers), histories(api, report.evaluation.id, ids))
         for attempt_id, answer in zip(ids, said, strict=True):
             result = results[attempt_id]
             evidence[result.case_index].append(Evidence(result, answer, judged[attempt_id][-1].judgments))
     return evidence
-
-
-async def _first_results(
-    report: pb.Report, list_results: ListResults, indexes: Sequence[int]
-) -> dict[str, AttemptResult]:
-    """Asks afresh once a case has given enough, so that a case with a huge N is not read to its end."""
-    results: dict[str, AttemptResult] = {}
-    remaining = sorted(indexes)
-    while remaining:
-        request = pb.ListAttemptResultsRequest(
-            run_id=report.run.id, evaluation_id=report.evaluation.id, case_indexes=remaining
-        )
-        remaining = []
-        async for page in pages(list_results, request):
-            results |= {
-                each.attempt_id: each for each in page.attempts if each.slot < limits.DIAGNOSED_ATTEMPTS
-            }
-            if page.next_page_token and (last := page.attempts[-1]).slot >= limits.DIAGNOSED_ATTEMPTS:
-                remaining = [index for index in request.case_indexes if index > last.case_index]
-                break
-    return results

@@ -69,11 +69,7 @@ def comparison_verdict(findings: Findings, *, confounded: bool) -> tuple[Compari
     elif estimate.interval.low > 0:
         return COMPARISON_VERDICT_IMPROVED, "The pass rate rose by more than chance explains."
     elif estimate.HasField("detectable"):
-        size = (
-            f"{100 * estimate.detectable:.2g}"
-            if estimate.detectable < 0.1
-            else f"{100 * estimate.detectable:.0f}"
-        )
+        size = f"{100 * estimate.detectable:.{0 if estimate.detectable >= 0.1 else 1}f}"
         why = f"No change is shown. These cases and attempts could have shown one of about {size} points."
     else:
         why = "There are too few cases and decided attempts to show a change of any size."
