@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from evalfacts.cli.marks import MOST_MARKS, marks
 from evalfacts.cli.report_view import cases_shown, explained_criteria, report_lines
 from evalfacts.cli.reporting import exit_status
-from evalfacts.client.summary import Summary, next_command
+from evalfacts.client.summary import Summary, deciding_result, next_command
 from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.results_pb2 import AttemptResult, CaseResult
 
@@ -182,7 +182,7 @@ def test_the_next_command_fits_where_the_run_stands(report, leaving, command):
     ],
 )
 def test_the_exit_status_follows_the_verdict_unless_the_run_is_paused(result, state, hits, status):
-    assert exit_status(make_report(result, state, red_line_hits=hits)) == status
+    assert exit_status(deciding_result(make_report(result, state, red_line_hits=hits))) == status
 
 
 @given(st.tuples(*[st.sampled_from([0, 0, 1, 2, 7, 1000])] * 5))

@@ -12,6 +12,7 @@ from evalfacts.cli import running, terminal
 from evalfacts.cli.catalog import Subject
 from evalfacts.cli.catalog_reading import key_of, revision_of, session_as, suite_revision
 from evalfacts.cli.options import Format
+from evalfacts.cli.output import Output
 from evalfacts.cli.process import Exit
 from evalfacts.cli.words import count, local_time
 from evalfacts.client.api import Api
@@ -169,4 +170,4 @@ async def explore(
         request.exploratory.ClearField("criteria")
         request.exploratory.name, request.request_id = subject.suite, uuid4().hex
         plan = await session.api.planner.CreatePlan(request)
-        return await running.start(session, plan, labels, replace_unknown, output)
+        return await running.start(session, plan, labels, replace_unknown, Output.of(output))

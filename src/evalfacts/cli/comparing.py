@@ -8,6 +8,7 @@ from evalfacts.cli import terminal
 from evalfacts.cli.comparison_markdown import comparison_markdown
 from evalfacts.cli.comparison_view import comparison_lines
 from evalfacts.cli.layout import block
+from evalfacts.cli.markdown import fitted
 from evalfacts.cli.options import ComparisonFormat
 from evalfacts.cli.process import Exit
 from evalfacts.client.comparison_document import comparison_document
@@ -33,7 +34,9 @@ async def compare(
     if output is ComparisonFormat.JSON:
         terminal.print_json(comparison_document(comparison))
     elif output is ComparisonFormat.MARKDOWN:
-        terminal.print_lines([block(comparison_markdown(comparison, "SUITE", detailed=bool(case_ids)))])
+        terminal.print_lines(
+            [block(fitted(comparison_markdown(comparison, "SUITE", detailed=bool(case_ids))))]
+        )
     else:
         terminal.print_lines(comparison_lines(comparison, terminal.width(), "SUITE", detailed=bool(case_ids)))
     return Exit.FAIL if comparison.verdict == COMPARISON_VERDICT_REGRESSED else Exit.PASS

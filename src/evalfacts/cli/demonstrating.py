@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from evalfacts.cli import terminal
 from evalfacts.cli.options import Format
+from evalfacts.cli.output import Output
 from evalfacts.cli.planning import Selection
 from evalfacts.cli.process import Exit
 from evalfacts.cli.running import start
@@ -25,6 +26,6 @@ async def demo(output: Format) -> Exit | None:
     async with serving() as url, connect(settings, work=True) as session:
         selection = Selection(SUITE, [f"agent.http.url={url}"])
         plan = await selection.freeze(selection.read(), session.api)
-        status = await start(session, plan, {}, False, output)
+        status = await start(session, plan, {}, False, Output.of(output))
     # Catching the flaw is the demo's success.
     return None if status is Exit.FAIL else status

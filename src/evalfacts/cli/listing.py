@@ -9,7 +9,8 @@ from evalfacts import limits
 from evalfacts.cli import terminal
 from evalfacts.cli.auditing import epitaph
 from evalfacts.cli.layout import clip, columns, line, pad
-from evalfacts.cli.options import Format
+from evalfacts.cli.options import Format, TableFormat
+from evalfacts.cli.sheets import ATTEMPT_COLUMNS, attempt_row, csv_bytes
 from evalfacts.cli.words import SHORT_ID_CHARS, coloured, local_time, outcome_word, short
 from evalfacts.client.api import Api, pages
 from evalfacts.client.documents import attempt_document, verdict_document
@@ -89,17 +90,24 @@ def _run_row(report: Report, suite_cells: int) -> list[Text]:
     ]
 
 
-async def attempts(run_id: str, evaluation_id: str, output: Format) -> None:
+async def attempts(run_id: str, evaluation_id: str, output: TableFormat) -> None:
     width = terminal.width()
     heading = [[Text(name, "dim") for name in ("ATTEMPT", "CASE", "RESULT", "SCORE", "ANSWER")]]
+    names = csv_bytes([ATTEMPT_COLUMNS])
     async with connect(Settings.from_environment(), work=False) as session:
         async for page in judged_attempts(session.api, run_id, evaluation_id):
-            if output is Format.JSON:
+            if output is TableFormat.JSON:
                 terminal.print_json(*(attempt_document(attempt, result) for attempt, result in page))
+            elif output is TableFormat.CSV:
+                cells = (attempt_row(attempt_document(*judged)) for judged in page)
+                terminal.print_bytes(names + csv_bytes(cells, first=False))
+                names = b""
             else:
                 rows = [*heading, *(_attempt_row(attempt, result) for attempt, result in page)]
                 terminal.print_lines(_attempt_line(row, width) for row in rows)
                 heading = []
+    if output is TableFormat.CSV:  # A run with no attempts still has the heading.
+        terminal.print_bytes(names)
 
 
 def _attempt_line(row: Sequence[Text], width: int) -> Text:

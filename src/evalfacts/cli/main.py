@@ -22,16 +22,21 @@ from evalfacts.cli.options import (
     LabelOption,
     NOption,
     ReplaceUnknownOption,
+    ReportFilesOption,
+    ReportFormat,
+    ReportFormatOption,
     ReviewerOption,
     RunArgument,
     SamplesOption,
     SetOption,
     SuiteArgument,
+    TableFormat,
     TagOption,
     parse_labels,
 )
+from evalfacts.cli.output import Output
 from evalfacts.cli.process import execute, plain_errors
-from evalfacts.limits import REVIEW_SIZE
+from evalfacts.limits import HISTORY_RUNS, REVIEW_SIZE
 from evalfacts.settings import SERVICES
 
 app = typer.Typer(
@@ -117,7 +122,8 @@ def run(
     baseline: Annotated[
         str | None, Option(metavar="RUN", help="Compare with this run or exported bundle, and exit by that.")
     ] = None,
-    output: FormatOption = Format.TEXT,
+    printed: ReportFormatOption = ReportFormat.TEXT,
+    files: ReportFilesOption = None,
 ) -> None:
     """Run a suite and report the verdict.
 
@@ -127,6 +133,7 @@ def run(
     """
     from evalfacts.cli import planning, running
 
+    output = Output.of(printed, files)
     selection = planning.Selection(suite, sets or (), n, k, case or (), tag or ())
     if baseline is not None:
         from evalfacts.cli import gating
@@ -182,12 +189,39 @@ def report(
     ] = None,
     full: Annotated[bool, Option("--full", help="Add scores, and every rule, category and intent.")] = False,
     evaluation: EvaluationOption = "",
-    output: FormatOption = Format.TEXT,
+    printed: ReportFormatOption = ReportFormat.TEXT,
+    files: ReportFilesOption = None,
 ) -> None:
     """Report a run's verdict. Exits as `run` does."""
     from evalfacts.cli import reporting
 
+    output = Output.of(printed, files)
     execute(reporting.report(run, evaluation, output, by=by, full=full))
+
+
+@app.command()
+def matrix(
+    run: Annotated[str | None, Argument(metavar="RUN", help="A run. Default: `latest`.")] = None,
+    suite: Annotated[
+        str | None, Option(metavar="NAME", help="Show this suite's cases by runs instead.")
+    ] = None,
+    runs: Annotated[
+        int, Option(metavar="COUNT", min=1, max=HISTORY_RUNS, help="With --suite: the newest so many.")
+    ] = 10,
+    limit: Annotated[
+        int | None, Option(metavar="COUNT", min=0, help="Cases; 0 for all. Default: 50, or all in JSON.")
+    ] = None,
+    evaluation: EvaluationOption = "",
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Show a run's cases by criteria, or a suite's by runs."""
+    if suite is not None and (run or evaluation):
+        raise typer.BadParameter("give a run or --suite NAME, not both.")
+    from evalfacts.cli import matrices
+
+    if suite is not None:
+        execute(matrices.of_suite(suite, runs, limit, output))
+    execute(matrices.of_run(run or "latest", evaluation, limit, output))
 
 
 @app.command()
@@ -228,7 +262,9 @@ def promote(
 
 @app.command()
 def attempts(
-    run: RunArgument = "latest", evaluation: EvaluationOption = "", output: FormatOption = Format.TEXT
+    run: RunArgument = "latest",
+    evaluation: EvaluationOption = "",
+    output: Annotated[TableFormat, Option("--format", help="How to print the list.")] = TableFormat.TEXT,
 ) -> None:
     """List every attempt of a run."""
     from evalfacts.cli import listing
@@ -254,11 +290,15 @@ def show(
 
 @app.command()
 def resume(
-    run: RunArgument, replace_unknown: ReplaceUnknownOption = False, output: FormatOption = Format.TEXT
+    run: RunArgument,
+    replace_unknown: ReplaceUnknownOption = False,
+    printed: ReportFormatOption = ReportFormat.TEXT,
+    files: ReportFilesOption = None,
 ) -> None:
     """Continue a run that was paused or lost its workers."""
     from evalfacts.cli import running
 
+    output = Output.of(printed, files)
     execute(running.resume(run, replace_unknown, output))
 
 
@@ -267,7 +307,7 @@ def cancel(run: RunArgument, output: FormatOption = Format.TEXT) -> None:
     """Stop a run for good, and report what it has."""
     from evalfacts.cli import running
 
-    execute(running.cancel(run, output))
+    execute(running.cancel(run, Output.of(output)))
 
 
 @app.command()
@@ -275,11 +315,13 @@ def rerun(
     run: RunArgument,
     label: LabelOption = None,
     replace_unknown: ReplaceUnknownOption = False,
-    output: FormatOption = Format.TEXT,
+    printed: ReportFormatOption = ReportFormat.TEXT,
+    files: ReportFilesOption = None,
 ) -> None:
     """Run the same plan again, with new attempts."""
     from evalfacts.cli import running
 
+    output = Output.of(printed, files)
     execute(running.rerun(run, parse_labels(label), replace_unknown, output))
 
 
@@ -292,7 +334,8 @@ def rejudge(
     ] = None,
     sets: SetOption = None,
     afresh: Annotated[bool, Option("--all", help="Reuse no judgment but people's.")] = False,
-    output: FormatOption = Format.TEXT,
+    printed: ReportFormatOption = ReportFormat.TEXT,
+    files: ReportFilesOption = None,
 ) -> None:
     """Judge a run's stored attempts again. The agent is not called.
 
@@ -300,6 +343,7 @@ def rejudge(
     """
     from evalfacts.cli import rejudging
 
+    output = Output.of(printed, files)
     execute(rejudging.rejudge(run, suite, sets or (), afresh, output))
 
 

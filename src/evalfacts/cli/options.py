@@ -21,6 +21,30 @@ class ComparisonFormat(StrEnum):
     MARKDOWN = "markdown"
 
 
+class ReportFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    JUNIT = "junit"
+    MARKDOWN = "markdown"
+    CSV = "csv"
+
+
+class TableFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    CSV = "csv"
+
+
+ReportFormatOption = Annotated[ReportFormat, Option("--format", help="How to print the report.")]
+ReportFilesOption = Annotated[
+    list[str] | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Also write it to a .xml (JUnit), .md, .csv or .json file. Repeatable.",
+    ),
+]
 FormatOption = Annotated[Format, Option("--format", help="How to print the result.")]
 RunArgument = Annotated[str, Argument(metavar="RUN", help="A run's id, the start of one, or `latest`.")]
 SuiteArgument = Annotated[Path, Argument(metavar="SUITE", help="A suite file, in YAML or JSON.")]

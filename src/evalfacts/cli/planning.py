@@ -10,12 +10,19 @@ from evalfacts.cli import terminal
 from evalfacts.cli.layout import columns, hang, labelled, line, paragraphs
 from evalfacts.cli.options import Format
 from evalfacts.cli.words import count, sample_size
+from evalfacts.client import spend_words
 from evalfacts.client.api import Api
 from evalfacts.client.documents import plan_document
 from evalfacts.client.suites import SuiteFile
 from evalfacts.local.session import connect
 from evalfacts.settings import Settings
 from evalfacts.v1.planner_pb2 import Plan
+from evalfacts.v1.spend_pb2 import Spend
+
+_ROUGH = (
+    "A guess from the length of the text and a typical answer. An agent's own prompt, retrieval, tools "
+    "and reasoning, or long logs, can make it many times as much."
+)
 
 
 @dataclass(frozen=True)
@@ -69,4 +76,14 @@ def plan_lines(plan: Plan, width: int) -> list[Text]:
         ),
         ("Judge calls", f"{content.judge_calls:,}" + (", before retries" if content.judge_calls else "")),
     ]
-    return paragraphs([title], checks, labelled([(label, Text(size)) for label, size in sizes], width))
+    sizes += _estimate(content.estimate)
+    return paragraphs([title], checks, labelled([(label, line(size)) for label, size in sizes], width))
+
+
+def _estimate(spend: Spend) -> list[tuple[str, str]]:
+    rows = []
+    for who, part in spend_words.parts(spend):
+        read, written = map(spend_words.rough, (part.input_tokens, part.output_tokens))
+        cost = spend_words.cost_of(part, spend.currency) or f"no prices.{who}, so no cost"
+        rows.append((f"{who.capitalize()} spend", f"roughly {read} tokens in and {written} out; {cost}"))
+    return [*rows, ("", _ROUGH)] if rows else []

@@ -9,6 +9,7 @@ from evalfacts.actions.rejudging import plan_rejudge, start_rejudge
 from evalfacts.cli import terminal
 from evalfacts.cli.layout import columns, line
 from evalfacts.cli.options import Format
+from evalfacts.cli.output import Output
 from evalfacts.cli.process import Exit
 from evalfacts.cli.running import finish
 from evalfacts.cli.signals import stop_request
@@ -25,7 +26,7 @@ from evalfacts.v1.judge_pb2 import (
 )
 
 
-async def rejudge(run_id: str, suite: Path | None, sets: Sequence[str], afresh: bool, output: Format) -> Exit:
+async def rejudge(run_id: str, suite: Path | None, sets: Sequence[str], afresh: bool, output: Output) -> Exit:
     suite_file = SuiteFile.read(suite, sets) if suite else None
     async with connect(Settings.from_environment(), work=True) as session:
         run, plan = await plan_rejudge(session.api, run_id, suite_file, sets)

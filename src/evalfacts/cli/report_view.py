@@ -8,6 +8,7 @@ from evalfacts.cli.changes_view import changes_lines
 from evalfacts.cli.clusters_view import cluster_rows
 from evalfacts.cli.layout import clip, columns, hang, labelled, line, paragraphs
 from evalfacts.cli.marks import RED_LINE, legend, marks
+from evalfacts.cli.matrix_view import trouble_lines
 from evalfacts.cli.scores_view import detail_lines, group_lines, scores_line
 from evalfacts.cli.words import (
     RESULT_COLOURS,
@@ -20,6 +21,7 @@ from evalfacts.cli.words import (
     short,
 )
 from evalfacts.client.score_documents import not_assessable
+from evalfacts.client.spend_words import spend_line
 from evalfacts.client.summary import (
     Summary,
     case_count,
@@ -29,9 +31,10 @@ from evalfacts.client.summary import (
     unmet_criteria,
     verdict_word,
 )
+from evalfacts.client.words import gate_word, result_word
 from evalfacts.rules.rubric import UNMET
 from evalfacts.v1.aggregator_pb2 import Breakdown, Report
-from evalfacts.v1.results_pb2 import RESULT_PASS, AttemptResult, CaseResult, Count, CriterionResult
+from evalfacts.v1.results_pb2 import RESULT_PASS, AttemptResult, CaseResult, Count, CriterionResult, Result
 
 _ALL_CASES_UP_TO = 12
 _WORST_CASES = 5
@@ -46,6 +49,16 @@ def shows_clusters(report: Report) -> bool:
 
 def cases_shown(report: Report) -> int:
     return _ALL_CASES_UP_TO if case_count(report) <= _ALL_CASES_UP_TO else _WORST_CASES
+
+
+def shows_matrix(report: Report) -> bool:
+    return 1 < case_count(report) <= _ALL_CASES_UP_TO
+
+
+def gate_line(result: Result.ValueType, reason: str) -> Text:
+    return Text.assemble(
+        (f"{gate_word(result)}.", f"bold {RESULT_COLOURS[result_word(result)]}"), f" {reason}"
+    )
 
 
 def explained_criteria(report: Report) -> list[CriterionResult]:
@@ -64,6 +77,7 @@ def report_lines(
         _verdict(summary, width),
         _red_lines(summary, width),
         _cases(summary, width),
+        trouble_lines(summary.rows, width),
         labelled(_figures(summary, width), width),
         detail_lines(summary.report, width) if full else [],
         groups,
@@ -182,6 +196,8 @@ def _figures(summary: Summary, width: int) -> list[tuple[str, Text]]:
         "Replaced" if replaced else "Not counted": _causes(report.not_counted, "attempt", cells),
         "Pending": _causes(report.pending_causes, "judgment", cells),
         "No data for": [line(", ".join(c.id for c in unassessable), cells=cells)] * bool(unassessable),
+        "Spend": [line(spent)] if (spent := spend_line(report.spend)) else [],
+        "Gate": [gate_line(report.gate.result, report.gate.reason)] if report.HasField("gate") else [],
     }
     return [(label if at == 0 else "", row) for label, rows in groups.items() for at, row in enumerate(rows)]
 

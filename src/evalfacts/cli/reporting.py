@@ -5,18 +5,20 @@ import asyncio
 from evalfacts import limits
 from evalfacts.cli import terminal
 from evalfacts.cli.changes_view import ENTRIES_SHOWN
-from evalfacts.cli.options import Format
+from evalfacts.cli.options import ReportFormat
+from evalfacts.cli.output import Output, write
 from evalfacts.cli.process import Exit
+from evalfacts.cli.report_formats import Against, Formats
 from evalfacts.cli.report_view import (
     cases_shown,
     explained_criteria,
-    report_lines,
     shows_clusters,
+    shows_matrix,
 )
 from evalfacts.client.api import Api
-from evalfacts.client.reading import changes_of, whole_report
+from evalfacts.client.matrices import matrix_rows
+from evalfacts.client.reading import changes_of
 from evalfacts.client.samples import clusters_of
-from evalfacts.client.score_documents import breakdown_document
 from evalfacts.client.summary import Summary
 from evalfacts.errors import Fault, Refused
 from evalfacts.local.session import connect
@@ -30,21 +32,18 @@ from evalfacts.v1.aggregator_pb2 import (
     ListCaseResultsRequest,
     Report,
 )
-from evalfacts.v1.executor_pb2 import RUN_STATE_PAUSED
-from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PASS, RESULT_PENDING
+from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PASS, RESULT_PENDING, Result
 
 # Enough attempts to name several cases for a red line.
 _EXAMPLES = 100
 
 
-def exit_status(report: Report) -> Exit:
-    if report.run.state == RUN_STATE_PAUSED:
-        return Exit.FAIL if report.red_line_hits else Exit.NO_VERDICT
-    return {RESULT_PASS: Exit.PASS, RESULT_FAIL: Exit.FAIL}.get(report.result, Exit.NO_VERDICT)
+def exit_status(result: Result.ValueType) -> Exit:
+    return {RESULT_PASS: Exit.PASS, RESULT_FAIL: Exit.FAIL}.get(result, Exit.NO_VERDICT)
 
 
 async def report(
-    run_id: str, evaluation_id: str, output: Format, *, by: str | None = None, full: bool = False
+    run_id: str, evaluation_id: str, output: Output, *, by: str | None = None, full: bool = False
 ) -> Exit:
     async with connect(Settings.from_environment(), work=False) as session:
         return await print_report(session.api, run_id, evaluation_id, output, by=by, full=full)
@@ -54,24 +53,32 @@ async def print_report(
     api: Api,
     run_id: str,
     evaluation_id: str,
-    output: Format,
+    output: Output,
     *,
     leaving: bool = False,
     by: str | None = None,
     full: bool = False,
+    against: Against | None = None,
 ) -> Exit:
     """`leaving`: this command has been doing the run's work, and is about to stop."""
     report = await api.aggregator.GetReport(GetReportRequest(run_id=run_id, evaluation_id=evaluation_id))
-    split = None if by is None else await _breakdown(api, report, by)
-    if output is Format.JSON:
-        document = await whole_report(api, report)
-        if split:
-            document["by"] = breakdown_document(split)
-        terminal.print_json(document)
+    if against:  # The baseline decides in its place.
+        report.ClearField("gate")
+    formats = Formats(api, report, None if by is None else await _breakdown(api, report, by), against)
+
+    async def markdown() -> bytes:
+        return await formats.markdown(await _summary(api, report, leaving))
+
+    makers = {"json": formats.json, "junit": formats.junit, "csv": formats.csv, "markdown": markdown}
+    made = {each: await makers[each]() for each in output.formats - {ReportFormat.TEXT}}
+    # The files come first, since nobody may be reading standard output.
+    for format_, path in output.files:
+        write(path, made[format_])
+    if output.printed is ReportFormat.TEXT:
+        terminal.print_lines(formats.text(await _summary(api, report, leaving), full=full))
     else:
-        summary = await _summary(api, report, leaving)
-        terminal.print_lines(report_lines(summary, terminal.width(), split=split, full=full))
-    return exit_status(report)
+        terminal.print_bytes(made[output.printed])
+    return exit_status(formats.outcome[0])
 
 
 async def _summary(api: Api, report: Report, leaving: bool) -> Summary:
@@ -107,6 +114,7 @@ async def _summary(api: Api, report: Report, leaving: bool) -> Summary:
         changes=changes,
         clusters=clusters,
         cluster_count=total,
+        rows=await matrix_rows(api, report, cases_shown(report)) if shows_matrix(report) else (),
     )
 
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from evalfacts.actions.running import cancel_run, resume_run, start_run
 from evalfacts.actions.watching import watch
 from evalfacts.cli import terminal
-from evalfacts.cli.options import Format
+from evalfacts.cli.options import ReportFormat
+from evalfacts.cli.output import Output
 from evalfacts.cli.planning import Selection
 from evalfacts.cli.process import Exit
 from evalfacts.cli.progress import showing_progress
@@ -23,14 +24,14 @@ from evalfacts.v1.executor_pb2 import (
 from evalfacts.v1.planner_pb2 import GetPlanRequest, Plan
 
 
-async def run(selection: Selection, labels: Mapping[str, str], replace_unknown: bool, output: Format) -> Exit:
+async def run(selection: Selection, labels: Mapping[str, str], replace_unknown: bool, output: Output) -> Exit:
     suite_file = selection.read()
     async with connect(Settings.from_environment(), work=True) as session:
         plan = await selection.freeze(suite_file, session.api)
         return await start(session, plan, labels, replace_unknown, output)
 
 
-async def rerun(run_id: str, labels: Mapping[str, str], replace_unknown: bool, output: Format) -> Exit:
+async def rerun(run_id: str, labels: Mapping[str, str], replace_unknown: bool, output: Output) -> Exit:
     async with connect(Settings.from_environment(), work=True) as session:
         api = session.api
         earlier = await api.executor.GetRun(GetRunRequest(run_id=run_id))
@@ -43,34 +44,34 @@ async def rerun(run_id: str, labels: Mapping[str, str], replace_unknown: bool, o
         return await start(session, plan, labels, replace_unknown, output)
 
 
-async def resume(run_id: str, replace_unknown: bool, output: Format) -> Exit:
+async def resume(run_id: str, replace_unknown: bool, output: Output) -> Exit:
     async with connect(Settings.from_environment(), work=True) as session:
         stop = stop_request()
         run = await resume_run(session, run_id, replace_unknown, terminal.say)
         return await finish(session, run, stop, output)
 
 
-async def cancel(run_id: str, output: Format) -> None:
+async def cancel(run_id: str, output: Output) -> None:
     async with connect(Settings.from_environment(), work=True) as session:
         run = await cancel_run(session.api, run_id, terminal.say)
         await finish(session, run, stop_request(), output)
 
 
 async def start(
-    session: Session, plan: Plan, labels: Mapping[str, str], replace_unknown: bool, output: Format
+    session: Session, plan: Plan, labels: Mapping[str, str], replace_unknown: bool, output: Output
 ) -> Exit:
     stop = stop_request()
     run = await start_run(session, plan, labels, replace_unknown, terminal.say)
     return await finish(session, run, stop, output)
 
 
-async def follow(session: Session, run: Run, stop: asyncio.Event, output: Format) -> None:
+async def follow(session: Session, run: Run, stop: asyncio.Event, output: Output) -> None:
     with showing_progress(run) as show:
         await watch(session, run, stop, show, terminal.say)
-    if output is Format.TEXT and terminal.stderr.is_terminal:
+    if output.printed is ReportFormat.TEXT and terminal.stderr.is_terminal:
         terminal.say("")
 
 
-async def finish(session: Session, run: Run, stop: asyncio.Event, output: Format) -> Exit:
+async def finish(session: Session, run: Run, stop: asyncio.Event, output: Output) -> Exit:
     await follow(session, run, stop, output)
     return await print_report(session.api, run.id, "", output, leaving=stop.is_set())

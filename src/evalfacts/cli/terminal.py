@@ -89,6 +89,11 @@ def print_json(*values: object) -> None:
     sys.stdout.buffer.flush()
 
 
+def print_bytes(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
+
+
 def print_result(output: Format, value: object, text: str) -> None:
     """For a result that takes a line or two."""
     if output is Format.JSON:

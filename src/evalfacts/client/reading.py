@@ -14,14 +14,18 @@ from evalfacts.v1.aggregator_pb2 import (
 )
 from evalfacts.v1.changes_pb2 import Changes, GetChangesRequest
 from evalfacts.v1.executor_pb2 import Attempt, ListAttemptsRequest
-from evalfacts.v1.results_pb2 import AttemptResult
+from evalfacts.v1.results_pb2 import AttemptResult, CaseResult
 
 JudgedAttempt = tuple[Attempt, AttemptResult | None]
 
 
-async def whole_report(api: Api, report: Report) -> Document:
+async def all_cases(api: Api, report: Report) -> list[CaseResult]:
     request = ListCaseResultsRequest(run_id=report.run.id, evaluation_id=report.evaluation.id)
-    cases = [case async for page in pages(api.aggregator.ListCaseResults, request) for case in page.cases]
+    return [case async for page in pages(api.aggregator.ListCaseResults, request) for case in page.cases]
+
+
+async def whole_report(api: Api, report: Report) -> Document:
+    cases = await all_cases(api, report)
     clusters, _ = await clusters_of(api, report, samples=3)
     document = report_document(report, cases) | scoring_document(report, clusters)
     if changes := await changes_of(api, report):

@@ -11,7 +11,15 @@ from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.changes_pb2 import Changes
 from evalfacts.v1.clusters_pb2 import Cluster
 from evalfacts.v1.executor_pb2 import RUN_STATE_PAUSED, RUN_STATE_RUNNING
-from evalfacts.v1.results_pb2 import AttemptResult, CaseResult, CriterionResult
+from evalfacts.v1.matrix_pb2 import MatrixRow
+from evalfacts.v1.results_pb2 import (
+    RESULT_FAIL,
+    RESULT_PENDING,
+    AttemptResult,
+    CaseResult,
+    CriterionResult,
+    Result,
+)
 
 # Causes of a pending attempt that judging it again cannot remove.
 _NOT_FOR_A_JUDGE = ("no_criterion_applied", "no_judge")
@@ -31,6 +39,8 @@ class Summary:
     # The first problem clusters, if they are to be shown, and how many there are.
     clusters: Sequence[Cluster] = ()
     cluster_count: int = 0
+    # The matrix, for a run so small that all its cases are shown.
+    rows: Sequence[MatrixRow] = ()
 
 
 def next_command(summary: Summary) -> str:
@@ -84,6 +94,15 @@ def standing(summary: Summary) -> str:
     if not report.settled:
         return "Still running." if run.state == RUN_STATE_RUNNING else "Still being judged."
     return cause
+
+
+def deciding_result(report: Report) -> Result.ValueType:
+    """What gives the exit status: the gate, if the suite has one."""
+    if report.HasField("gate"):
+        return report.gate.result
+    if report.run.state == RUN_STATE_PAUSED:
+        return RESULT_FAIL if report.red_line_hits else RESULT_PENDING
+    return report.result
 
 
 def verdict_word(report: Report) -> str:

@@ -23,6 +23,14 @@ def result_word(result: Result.ValueType) -> str:
     return Result.Name(result).removeprefix("RESULT_").lower()
 
 
+def gate_word(result: Result.ValueType) -> str:
+    return {"pass": "passes", "fail": "fails"}.get(result_word(result), "has no answer")
+
+
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
 def state_word(state: RunState.ValueType) -> str:
     return RunState.Name(state).removeprefix("RUN_STATE_").lower()
 

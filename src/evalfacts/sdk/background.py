@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import uvloop
 
+from evalfacts.client.words import printable
 from evalfacts.errors import Refused
 
 Value = TypeVar("Value")
@@ -20,10 +21,6 @@ Value = TypeVar("Value")
 _loop = uvloop.new_event_loop()
 _thread = threading.Thread(target=_loop.run_forever, name="evalfacts", daemon=True)
 _thread.start()
-
-
-def printable(text: str) -> str:
-    return "".join(char if char.isprintable() else " " for char in text)
 
 
 class Caller:

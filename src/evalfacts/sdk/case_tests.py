@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from evalfacts.client.api import pages
+from evalfacts.client.failures import failure_messages
 from evalfacts.client.suites import SuiteFile
 from evalfacts.errors import Refused
 from evalfacts.local.locks import locked
@@ -17,7 +18,6 @@ from evalfacts.local.session import Session
 from evalfacts.rules.case_ids import normalise_case
 from evalfacts.sdk import operations
 from evalfacts.sdk.background import Caller
-from evalfacts.sdk.failures import failure_messages
 from evalfacts.v1.planner_pb2 import ListPlanCasesRequest
 from evalfacts.v1.suite_pb2 import Case
 
@@ -91,7 +91,8 @@ class CaseTest(pytest.Item):
         ]
         try:
             report = operations.run(self.path, cases=selected)
-            return Outcome(report.run_id, failure_messages(report))
+            attempts = report.attempts if any(case["result"] != "pass" for case in report.cases) else []
+            return Outcome(report.run_id, failure_messages(report.document, map(dict, attempts)))
         except Refused as refusal:
             return Outcome("", {}, str(refusal))
 

@@ -1,32 +1,34 @@
 """Why a case did not pass, in the words of a failed test."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from evalfacts.client.words import count
-from evalfacts.sdk.background import printable
-from evalfacts.sdk.results import AttemptRow, CaseRow, Finding, Report
+from evalfacts.client.documents import Document
+from evalfacts.client.words import count, printable
 
 _TEXT_CHARS = 500
 
 
-def failure_messages(report: Report) -> dict[str, str]:
+def failure_messages(report: Document, attempts: Iterable[Document]) -> dict[str, str]:
     """By case. Only a pass has no message."""
-    attempts = defaultdict(list)
-    if any(case["result"] != "pass" for case in report.cases):
-        for attempt in report.attempts:
-            attempts[attempt["case_id"]].append(attempt)
+    by_case = defaultdict(list)
+    for attempt in attempts:
+        by_case[attempt["case_id"]].append(attempt)
+    advisory = {criterion["id"] for criterion in report["criteria"] if criterion["advisory"]}
     return {
-        case["id"]: "" if case["result"] == "pass" else "\n".join(_lines(report, case, attempts[case["id"]]))
-        for case in report.cases
+        case["id"]: ""
+        if case["result"] == "pass"
+        else "\n".join(_lines(report, case, by_case[case["id"]], advisory))
+        for case in report["cases"]
     }
 
 
-def _lines(report: Report, case: CaseRow, attempts: Sequence[AttemptRow]) -> Iterator[str]:
+def _lines(
+    report: Document, case: Document, attempts: Sequence[Document], advisory: set[str]
+) -> Iterator[str]:
     hits = f", {count(case['red_line_hits'], 'red-line hit')}" * bool(case["red_line_hits"])
     yield f"{case['result']}: {case['passed']} of {case['n']} passed, {case['k']} needed{hits}"
-    advisory = {criterion["id"] for criterion in report.criteria if criterion["advisory"]}
-    findings: dict[tuple[str, str], list[Finding]] = defaultdict(list)
+    findings: dict[tuple[str, str], list[Document]] = defaultdict(list)
     for finding in (finding for attempt in attempts for finding in attempt["reference_basis"]):
         if (
             finding["status"] in ("PARTIAL", "VIOLATED", "PENDING")
@@ -36,7 +38,7 @@ def _lines(report: Report, case: CaseRow, attempts: Sequence[AttemptRow]) -> Ite
     for (rule, status), found in findings.items():
         yield _cut(f"  {rule}: {status} in {count(len(found), 'attempt')}. {found[0]['note']}")
     if case["valid"] < case["n"]:
-        why = report.cause_detail or report.cause
+        why = report["cause_detail"] or report["cause"]
         yield _cut(f"Only {case['valid']} of {case['n']} attempts count. {why}".strip())
     if others := [attempt for attempt in attempts if attempt["result"] != "pass"]:
         example = max(
@@ -46,7 +48,7 @@ def _lines(report: Report, case: CaseRow, attempts: Sequence[AttemptRow]) -> Ite
         yield _cut(f"  answer: {example['answer']!r}")
         if error := example["error"] or example["error_code"]:
             yield _cut(f"  error: {error}")
-    yield f"Run: evalfacts {'resume' if report.state == 'paused' else 'report'} {report.run_id}"
+    yield f"Run: evalfacts {'resume' if report['state'] == 'paused' else 'report'} {report['run_id']}"
 
 
 def _cut(text: str) -> str:
