@@ -45,7 +45,7 @@ ROOTS: dict[str, Callable[[Attempt], Any]] = {
     ],
     "suggested_questions": lambda attempt: list(attempt.reply.suggested_questions),
     "usage": _usage,
-    "latency_ms": lambda attempt: attempt.latency_ms,
+    "latency_ms": lambda attempt: attempt.latency_ms or None,  # a recorded row has none
     "status": lambda attempt: attempt.reply.status or ("failed" if attempt.error_code else "succeeded"),
     "error_code": lambda attempt: attempt.error_code,
     "http_status": lambda attempt: attempt.http_status or None,
