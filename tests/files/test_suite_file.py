@@ -123,6 +123,38 @@ def test_messages_are_joined_by_session_in_order_of_time(read, first, second):
 
 
 @pytest.mark.parametrize(
+    "rows",
+    [
+        "t1q t1a s2q s2a s3Q s3A",
+        "s3A s3Q s2a s2q t1a t1q",  # reversed
+        "s3Q s3A s2q s2a t1q t1a",  # sorted with the newest first, which leaves equal times as they were
+        "s2q s2a s3Q s3A t1q t1a",
+    ],
+)
+def test_an_answer_follows_the_question_that_has_its_time(read, rows):
+    lines = [f"{s},09:0{at},{'user' if text in 'qQ' else 'assistant'},{text}" for s, at, text in rows.split()]
+    rows = log(read, "\n".join(["session,time,role,content", *lines]))
+    found = {row.case_id: "".join(turn.content for turn in row.messages) for row in rows}
+    assert found == {"s": "qaQA", "t": "qa"}
+
+
+def test_exchanges_are_joined_by_session_in_order_of_time(read):
+    table = """chat,at,问,答,version,suggested_questions
+007,2024/3/1 9:05,能退吗？,可以。,1.9,
+007,2024/3/1 10:05,几天？,三十天。,1.10,"[""运费呢？""]"
+7,2024/3/1 9:00,,Welcome.,1.9,
+007,2024/3/1 9:05,真的？,真的。,1.9,
+"""
+    long, greeting = log(read, table, "session: chat, time: at, input: 问, answer: 答")
+    assert (long.case_id, greeting.case_id, long.whole_conversation) == ("007", "7", True)
+    assert [turn.role for turn in long.messages] == ["user", "assistant"] * 3
+    assert "".join(turn.content for turn in long.messages) == "能退吗？可以。真的？真的。几天？三十天。"
+    assert list(long.reply.suggested_questions) == ["运费呢？"]
+    assert json.loads(long.reply.metadata_json, parse_float=str)["version"] == "1.10"
+    assert [(turn.role, turn.content) for turn in greeting.messages] == [("assistant", "Welcome.")]
+
+
+@pytest.mark.parametrize(
     ("rows", "cause"),
     [("s,01/02/2024,user,a\ns,02/01/2024,assistant,b", "day or month"), ("s,,user,a", "no assistant turn")],
 )

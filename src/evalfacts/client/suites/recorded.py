@@ -1,6 +1,7 @@
 """A file of past answers or conversations as recorded rows."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -128,7 +129,8 @@ class _Log:
         row.messages.append(last)
         row.reply.ClearField("answer")
         row.reply.ClearField("tool_calls")
-        return Part(session, self._time(known), row.SerializeToString(), self._metadata(known, others))
+        time, role = self._time(known), sys.intern(last.role)
+        return Part(session, time, role, row.SerializeToString(), self._metadata(known, others))
 
     def _time(self, known: dict[str, Any]) -> Time | None:
         if is_blank(known.get("time")):

@@ -16,6 +16,8 @@ class Part:
 
     session: str
     time: Time | None
+    # Of its last message.
+    role: str
     # A RecordedRow. A log's rows wait in memory until its end, and bytes are small.
     row: bytes
     metadata: dict[str, Any]
@@ -27,12 +29,19 @@ class Sessions:
     table: Table
     _parts: dict[str, list[Part]] = field(default_factory=dict)
     _proven: set[str] = field(default_factory=set)
+    _previous: Time | None = None
+    # How often the time fell from one row to the next, less how often it rose.
+    _falls: int = 0
 
     def add(self, line: int, part: Part) -> None:
         part.line = line
         self._parts.setdefault(part.session, []).append(part)
         if part.time and part.time.proves:
             self._proven.add(part.time.proves)
+        if part.time and self._previous:
+            before, now = self._previous.day_first, part.time.day_first
+            self._falls += (now < before) - (now > before)
+        self._previous = part.time
 
     def conversations(self) -> Iterator[tuple[int, RecordedRow]]:
         for parts in self._parts.values():
@@ -50,7 +59,8 @@ class Sessions:
             return parts
         if len(times) < len(parts):
             raise ValueError("some rows of its session have a time and some have none")
-        return [parts[index] for index in time_order(times, self._proven)]
+        order = time_order(times, [part.role for part in parts], self._proven, descending=self._falls > 0)
+        return [parts[index] for index in order]
 
 
 def _joined(parts: list[Part]) -> RecordedRow:

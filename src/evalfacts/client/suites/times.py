@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import NamedTuple
 
 from evalfacts.client.files.names import shown
@@ -64,13 +65,18 @@ def _parse(text: str, *, day_first: bool) -> datetime:
     return parser.parse(text, default=datetime(2000, 1, 1), dayfirst=day_first, tzinfos=zone)
 
 
-def time_order(times: list[Time], proven: set[str]) -> list[int]:
-    """Indexes from first to last. `proven` are the readings that the file's dates prove."""
+def time_order(times: list[Time], roles: list[str], proven: set[str], *, descending: bool) -> list[int]:
+    """A session's indexes from first to last.
+
+    `proven` are the readings that the file's dates prove, and `descending` whether its times mostly fall.
+    """
     kinds = sorted({time.kind for time in times})
     if len(kinds) > 1:
         raise ValueError(f"its session has both {' and '.join(kinds)}")
     readings = proven if len(proven) == 1 else ("day_first", "month_first")
-    first, *others = (_order([getattr(time, reading) for time in times]) for reading in readings)
+    first, *others = (
+        _order([getattr(time, reading) for time in times], roles, descending) for reading in readings
+    )
     if others and others != [first]:
         raise ValueError(
             "its session's order depends on whether day or month is first; write dates as 2024-01-31"
@@ -78,8 +84,20 @@ def time_order(times: list[Time], proven: set[str]) -> list[int]:
     return first
 
 
-def _order(values: list[float]) -> list[int]:
-    """Equal times keep the file's order, or its reverse where the newest row is first."""
-    newest_first = values[0] > values[-1] and values == sorted(values, reverse=True)
+def _order(values: list[float], roles: list[str], descending: bool) -> list[int]:
+    """Equal times keep the file's order, unless the newest row is first.
+
+    Such a file has them backwards if it was reversed, and forwards if it was sorted. The right way is the one
+    in which more questions are followed by an answer.
+    """
     indexes = range(len(values))
-    return sorted(reversed(indexes) if newest_first else indexes, key=values.__getitem__)
+    forwards = sorted(indexes, key=values.__getitem__)
+    falls = values[0] > values[-1]
+    if not (falls or descending) or values != sorted(values, reverse=True):
+        return forwards
+    backwards = list(reversed(indexes))
+
+    def answered(order: list[int]) -> int:
+        return sum((roles[one], roles[other]) == ("user", "assistant") for one, other in pairwise(order))
+
+    return max((backwards, forwards) if falls else (forwards, backwards), key=answered)
