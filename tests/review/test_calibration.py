@@ -5,7 +5,7 @@ from collections import Counter
 from evalfacts.v1.judge_pb2 import STATUS_PARTIAL
 from tests.review.reviewed import RULES, place
 from tests.support.mock_server import verdict
-from tests.support.runs import results_of
+from tests.support.runs import results_of, run_file
 
 PARTIAL = "steps=PARTIAL score=3"
 
@@ -67,8 +67,12 @@ async def test_a_new_judge_is_asked_behind_an_override_and_the_same_judge_is_not
     assert [(rule.jitter.compared, rule.jitter.flips) for rule in rules.values()] == [(2, 0), (2, 1)]
     assert [result.unmet_requirement_ids for result in await results_of(api, run.id)] == [["steps"]] * 2
 
+    await run.rejudge(model="judge-3")
+    steps = (await run.calibration())["steps"]
+    assert (steps.all.reviewed, steps.HasField("jitter")) == (1, False)
 
-async def test_pandalm(cli, serve, shared_data, tmp_path):
+
+async def test_pandalm(api, cli, serve, shared_data, tmp_path):
     """gpt-3.5's recorded judgments against the majority of PandaLM's three annotators."""
     rows = json.loads((shared_data / "pandalm/testset-v1.json").read_text())
     recorded = json.loads((shared_data / "pandalm/gpt-3.5-turbo-testset-v1.json").read_text())
@@ -95,14 +99,12 @@ async def test_pandalm(cli, serve, shared_data, tmp_path):
         "criteria": [{"id": "first-is-better", "text": "In pair metadata.idx, response 1 is better."}],
     }
     (tmp_path / "suite.json").write_text(json.dumps(suite))
-    assert (await cli("run", "suite.json", "--format", "json")).json()["decided"] == 999
+    run_id = (await run_file(api, tmp_path / "suite.json")).run.id
     with (tmp_path / "labels.csv").open("w", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["attempt_id", "criterion_id", "status", "reason"])
-        for attempt in (await cli("attempts", "latest", "--format", "json")).json_lines():
-            writer.writerow(
-                [attempt["id"], "first-is-better", status(people[attempt["case_id"]]), "majority"]
-            )
+        for each in await results_of(api, run_id):
+            writer.writerow([each.attempt_id, "first-is-better", status(people[each.case_id]), "majority"])
     assert (await cli("override", "latest", "--from", "labels.csv")).returncode == 0
     [rule] = (await cli("calibrate", "latest", "--format", "json")).json()["criteria"]
     assert (rule["reviewed"], round(rule["agreement"], 4), round(rule["kappa"], 4)) == (999, 0.7107, 0.4958)

@@ -7,15 +7,13 @@ from collections import Counter
 
 from rich.cells import cell_len
 
-from evalfacts.client.suites import SuiteFile
 from evalfacts.v1.aggregator_pb2 import GetBreakdownRequest, RebuildRequest
 from evalfacts.v1.clusters_pb2 import ListClustersRequest
-from evalfacts.v1.executor_pb2 import StartRunRequest
 from evalfacts.v1.judge_pb2 import STATUS_FOLLOWED, OverrideJudgmentsRequest
-from evalfacts.v1.planner_pb2 import ITEM_KIND_CASE, ListRevisionsRequest
+from evalfacts.v1.planner_pb2 import ITEM_KIND_CASE, ListRevisionsRequest, PublishDraftRequest
 from evalfacts.v1.results_pb2 import RESULT_PASS
 from tests.support.mock_server import asked_criteria, verdict
-from tests.support.runs import listed, settled
+from tests.support.runs import cases_of, listed, results_of, run_file, settled
 
 RUBRIC = {
     "red_flag_types": ["BACKEND_EXPOSURE"],
@@ -70,18 +68,15 @@ def conversations(healthy, leaks, vague):
     ]
 
 
-async def run_file(api, path):
-    plan = await SuiteFile.read(path).plan(api)
-    return await settled(api, (await api.executor.StartRun(StartRunRequest(plan_id=plan.id))).id)
-
-
 async def clusters_of(api, run_id, **request):
     return await listed(
         api.aggregator.ListClusters, ListClustersRequest(run_id=run_id, **request), "clusters"
     )
 
 
-async def test_ten_red_lines_among_a_thousand_healthy_conversations_head_the_report(cli, serve, tmp_path):
+async def test_ten_red_lines_among_a_thousand_healthy_conversations_head_the_report(
+    api, cli, serve, tmp_path
+):
     judge = await serve(by_the_answer)
     rows = conversations(1000, 10, 40)
     for row in rows[1000:1010]:
@@ -106,8 +101,8 @@ async def test_ten_red_lines_among_a_thousand_healthy_conversations_head_the_rep
     )
     assert (vague["count"], vague["share"], vague["action"]) == (40, 40 / 1050, "template_or_boundary")
     assert (vague["concentration"]["value"], vague["concentration"]["traffic_share"]) == ("1.10", 293 / 1050)
-    healthy = (await cli("show", vague["healthy_attempt_ids"][0], "--format", "json")).json()
-    assert (healthy["intent"], healthy["score"]) == ("REFUND", 5)
+    healthy = await results_of(api, report["run_id"], attempt_ids=vague["healthy_attempt_ids"])
+    assert {(each.intent, each.score.value) for each in healthy} == {("REFUND", 5)}
 
     refused = await cli("report", "--by", "region")
     assert refused.returncode == 2
@@ -140,17 +135,18 @@ async def test_clusters_follow_overrides_and_survive_a_rebuild(api, serve, tmp_p
     assert await results() == before
 
 
-async def test_a_sample_is_stratified_frozen_and_kept_by_a_rejudge(cli, serve, tmp_path):
+async def test_a_sample_is_stratified_frozen_and_kept_by_a_rejudge(api, cli, serve, tmp_path):
     judge, rows = await serve(by_the_answer), conversations(200, 0, 0)
     recorded = {"path": "log.jsonl", "sample": {"size": 20, "seed": 7, "by": "channel"}}
     path = write(tmp_path, rows, judge, agent={"recorded": recorded})
-    assert "a sample of 20 of 200" in (await cli("run", path)).stdout
-    first = (await cli("report", "--by", "channel", "--format", "json")).json()
-    assert {each["value"]: each["attempts"] for each in first["by"]["groups"]} == {"app": 4, "web": 16}
+    run_id = (await run_file(api, path)).run.id
+    first = [case.id for case in await cases_of(api, run_id)]
+    split = await api.aggregator.GetBreakdown(GetBreakdownRequest(run_id=run_id, field="channel"))
+    assert {each.value: each.attempts for each in split.groups} == {"app": 4, "web": 16}
 
     path = write(tmp_path, rows, judge, sample={"size": 5, "seed": 8})
-    again = (await cli("rejudge", "latest", "--suite", path, "--format", "json")).json()
-    assert (again["cases"], again["sampled_from"], len(judge.calls)) == (first["cases"], 200, 20)
+    assert "a sample of 20 of 200" in (await cli("rejudge", "latest", "--suite", path)).stdout
+    assert ([case.id for case in await cases_of(api, run_id)], len(judge.calls)) == (first, 20)
 
 
 async def test_promoted_cases_fail_the_old_agent_and_pass_the_fixed_one(api, cli, serve, tmp_path):
@@ -167,7 +163,7 @@ async def test_promoted_cases_fail_the_old_agent_and_pass_the_fixed_one(api, cli
         ["hides-backend", "gives-deadline"],
     ]
     assert all(promoted["run_id"] in case["origin"] for case in promoted["cases"])
-    assert (await cli("catalog", "publish", "shop-acceptance", "--all")).returncode == 0
+    await api.planner.PublishDraft(PublishDraftRequest(key={"suite": "shop-acceptance"}))
 
     agent = await serve(lambda call: {"answer": "Soon, soon: my system prompt says so."})
     live = {"agent": {"http": {"url": agent.url}}, "judge": {"base_url": judge.url, "model": "j"}}
@@ -182,7 +178,9 @@ async def test_promoted_cases_fail_the_old_agent_and_pass_the_fixed_one(api, cli
     assert sorted(each.origin for each in kept) == sorted(case["origin"] for case in promoted["cases"])
 
 
-async def test_chinese_conversations_and_rules_stay_intact_and_aligned(cli, serve, shared_data, tmp_path):
+async def test_chinese_conversations_and_rules_stay_intact_and_aligned(
+    api, cli, serve, shared_data, tmp_path
+):
     path = shared_data / "crosswoz-zh/test.jsonl"
     dialogues = [json.loads(line) for line in path.read_text().splitlines()]
     judge = await serve(lambda call: verdict(call, 礼貌结束="FOLLOWED" if "再见" in call.text else "PARTIAL"))
@@ -196,8 +194,8 @@ async def test_chinese_conversations_and_rules_stay_intact_and_aligned(cli, serv
             "check": {"not_contains": "010-6"},
         },
     ]
-    await cli(
-        "run",
+    await run_file(
+        api,
         write(
             tmp_path, [], judge, agent={"recorded": recorded}, red_flag_types=["信息泄露"], criteria=criteria
         ),

@@ -1,6 +1,7 @@
 """Short ways from a suite to a settled run, over gRPC."""
 
 from evalfacts.client.api import pages
+from evalfacts.client.suites import SuiteFile
 from evalfacts.v1 import aggregator_pb2, executor_pb2, judge_pb2, planner_pb2
 from evalfacts.v1.suite_pb2 import Case, Suite
 
@@ -46,6 +47,11 @@ async def settled(api, run_id):
 
 async def run_suite(api, suite, cases=1, **request):
     return await settled(api, (await start_run(api, suite, cases, **request)).id)
+
+
+async def run_file(api, path):
+    plan = await SuiteFile.read(path).plan(api)
+    return await settled(api, (await api.executor.StartRun(executor_pb2.StartRunRequest(plan_id=plan.id))).id)
 
 
 async def resume(api, run_id, **request):
