@@ -28,12 +28,12 @@ def opinion(*about):
 
 
 class World:
-    """The product, beside a model of it that shares none of its code. No version is ever used twice."""
+    """The product, beside a model of it that shares none of its code. Versions come back."""
 
     def __init__(self, session, seed):
         self.session, self.api, self.random = session, session.api, random.Random(seed)
         self.versions = Counter()
-        # (attempt, rule): what a person said, and of which versions.
+        # What a person last said of an attempt, a rule and their versions.
         self.said = {}
         self.finished = {}
         self.judging = asyncio.Event()
@@ -75,8 +75,7 @@ class World:
         return self.versions[rule], self.versions[attempt.case_index]
 
     def persons_word(self, attempt, rule):
-        status, basis = self.said.get((attempt.id, rule), (None, None))
-        return status if basis == self.basis(attempt, rule) else None
+        return self.said.get((attempt.id, rule, self.basis(attempt, rule)))
 
     def in_effect(self, attempt, rule):
         models = opinion(f"judge-{self.versions['judge']}", attempt.case_id, rule, *self.basis(attempt, rule))
@@ -92,13 +91,13 @@ class World:
             except Refused as refusal:
                 seen = re.search(r"name binding (\S+)", str(refusal))[1]
         assert bool(seen) == bool(self.persons_word(attempt, rule))
-        self.said[attempt.id, rule] = status, self.basis(attempt, rule)
+        self.said[attempt.id, rule, self.basis(attempt, rule)] = status
         self.finished.pop(None, None)
 
     async def rejudge(self):
         self.versions[
             self.random.choice([*RULES, *range(CASES), "judge", "judge", "nothing", "nothing"])
-        ] += 1
+        ] ^= 1
         await rejudge(self.api, self.run, *self.suite(), all=self.random.random() < 0.3)
         if last := self.finished.pop(None, None):
             self.finished[last[0].evaluation.id] = last

@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 from tests.rejudge.shop import BRIEF, POLITE, statuses
@@ -56,7 +57,9 @@ async def test_an_intent_override_waits_for_the_criteria_that_it_brings_in(shop)
 
     done = await shop.json("override", tea, "intent", "refund", "--reason", "Asks for money.")
     assert (done["result"], len(shop.judge.calls)) == ("fail", calls + 1)
-    (evaluation,) = (await shop.json("show", tea))["evaluations"]
+    story, (listed,) = await asyncio.gather(shop.json("show", tea), shop.json("evaluations"))
+    (evaluation,) = story["evaluations"]
+    assert listed["calls_saved"] == 0
     assert (evaluation["intent"], statuses(evaluation)["brief"]) == ("REFUND", "VIOLATED")
     # What the intent does not touch keeps its binding, so that a reviewer's sheet stays good.
     assert [j["binding_id"] for j in evaluation["judgments"] if j["criterion_id"] == "polite"] == ["b1-0"]

@@ -19,12 +19,14 @@ async def test_a_rejudge_after_an_outage_asks_only_for_what_is_pending(shop, cli
     assert (again.returncode, len(shop.judge.calls)) == (0, 1), again.stderr
     assert "1 made, 1 saved" in again.stdout and again.stdout.count("pending → pass") == 3
 
-    assert await shop.json("report", "latest", "--evaluation", "1") == before
-    listed = await shop.json("evaluations")
+    kept, listed = await asyncio.gather(
+        shop.json("report", "latest", "--evaluation", "1"), shop.json("evaluations")
+    )
+    assert kept == before
     assert [(each["number"], each["result"]) for each in listed] == [(2, "pass"), (1, "pending")]
 
 
-async def test_a_changed_rule_is_judged_again_and_its_overrides_lapse(shop, cli):
+async def test_a_changed_rule_is_judged_again_and_its_overrides_lapse_until_it_is_undone(shop, cli):
     await shop.run()
     tea = (await shop.attempts())["tea"]["id"]
     for name in ("polite", "brief"):
@@ -47,6 +49,10 @@ async def test_a_changed_rule_is_judged_again_and_its_overrides_lapse(shop, cli)
     assert "Lapsed" not in other.stdout and "Is very brief." in shop.judge.calls[-1].text
     now = statuses((await shop.attempts())["tea"])
     assert (now["polite"], now["brief"]) == ("PARTIAL", "FOLLOWED")
+
+    undone = await shop.json("rejudge", "latest", "--suite", shop.write())
+    assert undone["changes"]["lapsed_overrides"] == []
+    assert statuses((await shop.attempts())["tea"])["brief"] == "PARTIAL"
     assert len(shop.agent.calls) == 2
 
 

@@ -1,8 +1,9 @@
 """Which judgment is in effect. A person's is never displaced by a machine's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from evalfacts.rules.bindings import is_persons, key_of
+from evalfacts.rules.bindings import Key, is_persons, key_of
 from evalfacts.rules.dimensions import attempt_dimensions
 from evalfacts.rules.rubric import INTENT
 from evalfacts.v1.executor_pb2 import OUTCOME_PRODUCT, Attempt
@@ -69,6 +70,19 @@ def is_exempt(judgment: Judgment) -> bool:
 
 def intent_of(judgments: Iterable[Judgment]) -> tuple[int, str] | None:
     return next(((j.status, j.intent) for j in judgments if j.criterion_id == INTENT), None)
+
+
+class Inherited(NamedTuple):
+    """What the earlier evaluations leave to an attempt."""
+
+    judgments: Sequence[Judgment] = ()
+    # Overrides that lapsed before. Each holds again if its rule and evidence come back.
+    dormant: Sequence[Judgment] = ()
+
+
+def basis_of(judgment: Judgment) -> tuple[Key, bytes]:
+    """What a judgment is about, and on what rule and evidence it was made."""
+    return key_of(judgment), judgment.basis_hash
 
 
 def with_standing(inherited: Iterable[Judgment], standing: JudgmentSet) -> list[Judgment]:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from evalfacts.errors import Refused
@@ -11,11 +12,11 @@ from evalfacts.runtime.dispatch import Step, Work
 from evalfacts.runtime.functions import Importer
 from evalfacts.runtime.service import Runtime
 from evalfacts.v1.executor_pb2 import Attempt, ListAttemptsRequest
-from evalfacts.v1.judge_pb2 import Evaluation, Judgment, JudgmentSet
+from evalfacts.v1.judge_pb2 import Evaluation, JudgmentSet
 from evalfacts.v1.planner_pb2 import Plan
 from evalfacts.v1.suite_pb2 import Case
 from evalfacts_judge import evaluations, judgment_sets, queue
-from evalfacts_judge.bindings import bind_machines, intent_of, machines_spoke, with_standing
+from evalfacts_judge.bindings import Inherited, bind_machines, intent_of, machines_spoke, with_standing
 from evalfacts_judge.judging import Interrupted, Judging, is_judged
 from evalfacts_judge.model.calls import charge_of
 from evalfacts_judge.queue import Done
@@ -37,7 +38,7 @@ class EvaluationJob:
             plan, self._api, self._stop_waiting, Importer.of(runtime.settings, plan.import_path)
         )
         # Attempts are claimed a few at a time and read a page at a time, each with what it inherits.
-        self._ahead: dict[int, tuple[Attempt, list[Judgment]]] = {}
+        self._ahead: dict[int, tuple[Attempt, Inherited]] = {}
         self._reading = asyncio.Lock()
         self._last_claim = time.monotonic()
 
@@ -94,7 +95,7 @@ class EvaluationJob:
             for attempt, inherited in (read[sequence] for sequence, _ in claims)
         ]
 
-    async def _read(self, sequence: int) -> tuple[Attempt, list[Judgment]]:
+    async def _read(self, sequence: int) -> tuple[Attempt, Inherited]:
         if sequence not in self._ahead:
             request = ListAttemptsRequest(run_id=self._evaluation.run_id, after_sequence=sequence - 1)
             attempts = (await self._api.executor.ListAttempts(request)).attempts
@@ -103,7 +104,9 @@ class EvaluationJob:
                 async with self._runtime.db.transaction() as connection:
                     ids = [attempt.id for attempt in attempts]
                     inherited = await judgment_sets.inherited(connection, self._evaluation, ids)
-            self._ahead = {attempt.sequence: (attempt, inherited.get(attempt.id, [])) for attempt in attempts}
+            self._ahead = {
+                attempt.sequence: (attempt, inherited.get(attempt.id, Inherited())) for attempt in attempts
+            }
         return self._ahead.pop(sequence)
 
     async def _standing(self, attempts: Sequence[Attempt]) -> dict[str, JudgmentSet]:
@@ -114,22 +117,25 @@ class EvaluationJob:
         return {attempt_id: newest for attempt_id, (newest, _) in found.items()}
 
     async def _judge(
-        self, attempt: Attempt, case: Case, inherited: list[Judgment], standing: JudgmentSet | None
+        self, attempt: Attempt, case: Case, inherited: Inherited, standing: JudgmentSet | None
     ) -> Done:
         done = Done(attempt, start_ns=time.time_ns())
         if not is_judged(attempt):
             return done
-        earlier = [judgment for judgment in inherited if is_persons(judgment) or not self._evaluation.all]
+        earlier = [each for each in inherited.judgments if is_persons(each) or not self._evaluation.all]
         if standing:
             earlier = with_standing(earlier, standing)
-        traceparent = self._runtime.tracer.traceparent(attempt.id)
+        traceparent, again = self._runtime.tracer.traceparent(attempt.id), machines_spoke(standing)
         try:
-            done.judged = await self._judging.judge(
-                attempt, case, traceparent=traceparent, earlier=earlier, again=machines_spoke(standing)
+            judged = await self._judging.judge(
+                attempt, case, traceparent=traceparent, earlier=[*inherited.dormant, *earlier], again=again
             )
         except Interrupted:
             done.finished = False
         else:
+            lapsed = [each for each in judged.lapsed if each not in inherited.dormant]
+            # To keep what this evaluation has itself decided is no saving.
+            done.judged = replace(judged, lapsed=lapsed, calls_saved=0 if again else judged.calls_saved)
             self._bind(done, standing)
         return done
 

@@ -18,6 +18,7 @@ from evalfacts.v1.judge_pb2 import (
     ListJudgmentsRequest,
     ListJudgmentsResponse,
 )
+from evalfacts_judge.bindings import Inherited, basis_of
 from evalfacts_judge.tables import evaluation_states, evaluations, judgment_sets
 
 _c = judgment_sets.c
@@ -57,7 +58,7 @@ async def newest(
 
 async def inherited(
     connection: AsyncConnection, evaluation: Evaluation, attempt_ids: Sequence[str]
-) -> dict[str, list[Judgment]]:
+) -> dict[str, Inherited]:
     """Each attempt's judgments as the earlier evaluations left them.
 
     That is the last complete set, with any overrides on top from evaluations that never reached the attempt,
@@ -70,9 +71,11 @@ async def inherited(
         .where(_OF_ATTEMPTS, evaluations.c.number < evaluation.number)
         .subquery()
     )
-    query = select(earlier).where(~earlier.c.complete | (earlier.c.rank == 1))
+    # Every override was first stored in a set that is incomplete or revised.
+    query = select(earlier).where(~earlier.c.complete | (earlier.c.revision > 0) | (earlier.c.rank == 1))
     found: dict[str, dict[Key, Judgment]] = {}
     words: defaultdict[str, dict[Key, Judgment]] = defaultdict(dict)
+    said: defaultdict[str, dict[tuple[Key, bytes], Judgment]] = defaultdict(dict)
     for row in await connection.execute(
         query.order_by(earlier.c.number, earlier.c.revision), {"attempt_ids": attempt_ids}
     ):
@@ -81,7 +84,14 @@ async def inherited(
         stored = _marked(row)
         found[row.attempt_id].update((key_of(judgment), judgment) for judgment in stored.judgments)
         words[row.attempt_id].update(machine_words([stored]))
-    return {attempt_id: _with_words(found[attempt_id], words[attempt_id]) for attempt_id in found}
+        said[row.attempt_id].update((basis_of(each), each) for each in stored.judgments if is_persons(each))
+    return {
+        attempt_id: Inherited(
+            _with_words(in_effect, words[attempt_id]),
+            [each for each in said[attempt_id].values() if in_effect.get(key_of(each)) != each],
+        )
+        for attempt_id, in_effect in found.items()
+    }
 
 
 def _with_words(in_effect: Mapping[Key, Judgment], words: Mapping[Key, Judgment]) -> list[Judgment]:

@@ -7,12 +7,12 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from evalfacts import limits
 from evalfacts.client.api import Api
-from evalfacts.rules.bindings import is_persons, key_of
+from evalfacts.rules.bindings import is_persons
 from evalfacts.v1.executor_pb2 import BatchGetAttemptsRequest
 from evalfacts.v1.judge_pb2 import Evaluation, JudgmentSet
 from evalfacts.v1.planner_pb2 import Plan, PlanCase
 from evalfacts_judge import judgment_sets
-from evalfacts_judge.bindings import with_standing
+from evalfacts_judge.bindings import Inherited, basis_of, with_standing
 from evalfacts_judge.judging import Judging
 
 
@@ -40,11 +40,12 @@ async def pencil_in(
         del ids[: len(attempts)]
         for attempt in attempts:
             new = sets[attempt.id]
-            people = list(filter(is_persons, with_standing(inherited.get(attempt.id, ()), new)))
-            bindings = {key_of(judgment): judgment.binding_id for judgment in people}
+            earlier, dormant = inherited.get(attempt.id, Inherited())
+            people = [*dormant, *filter(is_persons, with_standing(earlier, new))]
+            bindings = {basis_of(judgment): judgment.binding_id for judgment in people}
             judged = await judging.judge(attempt, cases[new.case_index].case, traceparent="", earlier=people)
             for judgment in filter(is_persons, judged.judgments):
-                judgment.binding_id = bindings[key_of(judgment)]
+                judgment.binding_id = bindings[basis_of(judgment)]
             new.ClearField("judgments")
             new.judgments.extend(judged.judgments)
 
