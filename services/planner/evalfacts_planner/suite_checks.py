@@ -150,9 +150,9 @@ def _policy_faults(policy: Policy) -> Iterator[Fault]:
 def _price_faults(prices: Prices) -> Iterator[Fault]:
     if prices.currency:
         yield from name_faults("prices.currency", prices.currency)
-    for who in filter(prices.HasField, ("agent", "judge")):
-        for field in ("input", "output"):
-            place, price = f"prices.{who}.{field}", getattr(prices, who)
+    for who, price in prices.ListFields():
+        for field in ("input", "output") if who.message_type else ():
+            place = f"prices.{who.name}.{field}"
             if not price.HasField(field):
                 yield Fault(place, f"is missing: give the price of a million {field} tokens")
             elif not 0 <= (value := getattr(price, field)) <= limits.PRICE:

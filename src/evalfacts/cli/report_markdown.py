@@ -4,7 +4,15 @@ from collections.abc import Sequence
 
 from evalfacts.cli.markdown import code, table
 from evalfacts.client import spend_words
-from evalfacts.client.summary import Summary, case_count, next_command, standing, unmet_criteria, verdict_word
+from evalfacts.client.summary import (
+    Summary,
+    case_count,
+    deciding_result,
+    next_command,
+    standing,
+    unmet_criteria,
+    verdict_word,
+)
 from evalfacts.client.words import count, gate_word, percent, result_word
 from evalfacts.rules.rubric import UNMET
 from evalfacts.v1.aggregator_pb2 import Report
@@ -22,9 +30,14 @@ _SIGNS = {"pass": "✅", "fail": "❌"}
 def report_markdown(summary: Summary, rows: Sequence[MatrixRow]) -> str:
     """`rows` are the worst cases."""
     report, word = summary.report, verdict_word(summary.report)
+    title, reason = word.capitalize(), f"{report.reason} {code(standing(summary))}".rstrip()
+    # The heading must agree with the job's status.
+    if report.HasField("gate"):
+        title = f"The gate {gate_word(report.gate.result)}"
+        reason = f"{report.gate.reason}\n\n**Verdict: {word}.** {reason}"
     sections = [
-        f"## {_SIGNS.get(word, '⚠️')} {word.capitalize()}: {code(report.run.suite)}",
-        f"{report.reason} {code(standing(summary))}".rstrip(),
+        f"## {_SIGNS.get(result_word(deciding_result(report)), '⚠️')} {title}: {code(report.run.suite)}",
+        reason,
         "\n".join(f"- {fact}" for fact in _facts(report)),
         *_rules(summary),
         *_cases(report, rows),
@@ -39,7 +52,6 @@ def _facts(report: Report) -> list[str]:
     if report.pass_rate_upper > report.pass_rate:
         rate += f" to {percent(report.pass_rate_upper)}"
     facts = {
-        f"The gate {gate_word(report.gate.result)}.": report.gate.reason,
         "Pass rate:": f"{rate} ({report.passed:,} of {count(report.planned, 'attempt')})",
         "Sample:": f"{case_count(report):,} of {report.sampled_from:,} cases" * bool(report.sampled_from),
         "Attempts not counted:": _causes(report.not_counted),
