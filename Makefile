@@ -4,14 +4,14 @@ UV := $(if $(shell command -v uv),uv,.tools/uv/bin/uv)
 # For the tests and benchmarks that make environments of their own.
 export PATH := $(PATH):$(CURDIR)/.tools/uv/bin
 
-.PHONY: install demo test lint stubs bench bench-cases bench-comparison bench-logs bench-python bench-audit test-real-model environment servers
+.PHONY: install demo test lint stubs bench bench-cases bench-comparison bench-logs bench-python bench-audit test-real-model environment servers browser
 
 install: environment servers
 
 demo: install
 	$(BIN)/evalfacts demo
 
-test: install
+test: install browser
 	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: environment
@@ -54,6 +54,9 @@ environment: | $(filter .tools/%,$(UV))
 servers: environment
 	@$(BIN)/python -m evalfacts.local.programs 2>/dev/null || scripts/install-packages postgresql nats-server
 	@$(BIN)/python -m evalfacts.local.programs
+
+browser:
+	@command -v chromium >/dev/null || scripts/install-packages chromium
 
 .tools/uv/bin/uv:
 	scripts/make-venv .tools/uv uv

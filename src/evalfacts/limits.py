@@ -80,3 +80,5 @@ TOKENS = 1_000_000_000
 PRICE = 1_000_000_000
 # The runs in one matrix of a suite's history.
 HISTORY_RUNS = 50
+# The texts on one page of the console, once escaped. Those that come after are cut short.
+CONSOLE_TEXT_BYTES = 250 * KIB

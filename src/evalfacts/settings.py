@@ -13,6 +13,7 @@ from evalfacts.errors import invalid
 
 SERVICES = ("planner", "executor", "judge", "aggregator")
 DEFAULT_ADDRESSES = {service: f"127.0.0.1:{port}" for port, service in enumerate(SERVICES, start=7411)}
+WEB_PORT = 7410
 
 Number = TypeVar("Number", int, float)
 
@@ -52,6 +53,10 @@ class Settings:
     python_functions: tuple[str, ...] | None = ()
     # The interpreter that runs them.
     python: str = sys.executable
+    # The host names by which browsers reach `serve web`.
+    web_hosts: tuple[str, ...] = ()
+    # Where a trace can be seen, with {trace_id} for its id.
+    trace_url: str = ""
 
     @classmethod
     def from_environment(cls) -> "Settings":
@@ -84,6 +89,8 @@ class Settings:
             idle_s=positive("IDLE_S", float, cls.idle_s),
             python_functions=tuple(get("PYTHON_FUNCTIONS").replace(",", " ").split()),
             python=get("PYTHON") or _active_python(),
+            web_hosts=tuple(get("WEB_HOSTS").lower().replace(",", " ").split()),
+            trace_url=get("TRACE_URL"),
         )
 
 

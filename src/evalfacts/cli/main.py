@@ -37,7 +37,7 @@ from evalfacts.cli.options import (
 from evalfacts.cli.output import Output
 from evalfacts.cli.process import execute, plain_errors
 from evalfacts.limits import HISTORY_RUNS, REVIEW_SIZE
-from evalfacts.settings import SERVICES
+from evalfacts.settings import SERVICES, WEB_PORT
 
 app = typer.Typer(
     add_completion=False,
@@ -478,11 +478,31 @@ def calibrate(
 
 
 @app.command()
-def up(output: FormatOption = Format.TEXT) -> None:
-    """Serve the gRPC API from the local stack until Ctrl-C."""
+def up(
+    web_port: Annotated[
+        int | None,
+        Option(
+            metavar="PORT", min=0, max=65535, help=f"The console's. Default: {WEB_PORT}, or any free one."
+        ),
+    ] = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Serve the gRPC API and the console from the local stack until Ctrl-C."""
     from evalfacts.cli import stack
 
-    execute(stack.up(output), server=True)
+    execute(stack.up(web_port, output), server=True)
+
+
+@app.command()
+def view(
+    run: Annotated[str, Argument(metavar="RUN", help="Default: the list of runs.", show_default=False)] = "",
+    browser: Annotated[bool, Option(help="Open it, as well as printing its address.")] = True,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Open the console in the browser. Unless `up` is running, this serves it until Ctrl-C."""
+    from evalfacts.cli import viewing
+
+    execute(viewing.view(run, browser, output), server=True)
 
 
 @app.command()
@@ -495,7 +515,7 @@ def down(output: FormatOption = Format.TEXT) -> None:
 
 @app.command()
 def serve(
-    service: Annotated[str, Argument(metavar="SERVICE", help=f"One of {', '.join(SERVICES)}.")],
+    service: Annotated[str, Argument(metavar="SERVICE", help=f"One of {', '.join(SERVICES)} or web.")],
     listen: Annotated[
         str,
         Option(metavar="HOST:PORT", help="Default: EVALFACTS_LISTEN, or its own port.", show_default=False),
@@ -503,8 +523,14 @@ def serve(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Run one service until Ctrl-C or SIGTERM."""
+    if service == "web":
+        from evalfacts.cli import viewing
+
+        execute(viewing.serve_web(listen, output), server=True)
     if service not in SERVICES:
-        raise typer.BadParameter(f"{service!r} is not one of {', '.join(SERVICES)}.", param_hint="SERVICE")
+        raise typer.BadParameter(
+            f"{service!r} is not one of {', '.join(SERVICES)} or web.", param_hint="SERVICE"
+        )
     from evalfacts.cli import stack
 
     execute(stack.serve(service, listen, output), server=True)

@@ -27,6 +27,7 @@ class ReportFormat(StrEnum):
     JUNIT = "junit"
     MARKDOWN = "markdown"
     CSV = "csv"
+    HTML = "html"
 
 
 class TableFormat(StrEnum):
@@ -42,7 +43,7 @@ ReportFilesOption = Annotated[
         "--output",
         "-o",
         metavar="FILE",
-        help="Also write it to a .xml (JUnit), .md, .csv or .json file. Repeatable.",
+        help="Also write it to a .xml (JUnit), .md, .csv, .html or .json file. Repeatable.",
     ),
 ]
 FormatOption = Annotated[Format, Option("--format", help="How to print the result.")]

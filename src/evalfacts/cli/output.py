@@ -13,6 +13,7 @@ _SUFFIXES = {
     ".xml": ReportFormat.JUNIT,
     ".md": ReportFormat.MARKDOWN,
     ".csv": ReportFormat.CSV,
+    ".html": ReportFormat.HTML,
     ".json": ReportFormat.JSON,
 }
 

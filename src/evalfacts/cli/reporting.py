@@ -69,7 +69,18 @@ async def print_report(
     async def markdown() -> bytes:
         return await formats.markdown(await _summary(api, report, leaving))
 
-    makers = {"json": formats.json, "junit": formats.junit, "csv": formats.csv, "markdown": markdown}
+    async def html() -> bytes:
+        from evalfacts.web.run import report_html  # slow to import
+
+        return (await report_html(api, report)).encode()
+
+    makers = {
+        "json": formats.json,
+        "junit": formats.junit,
+        "csv": formats.csv,
+        "markdown": markdown,
+        "html": html,
+    }
     made = {each: await makers[each]() for each in output.formats - {ReportFormat.TEXT}}
     # The files come first, since nobody may be reading standard output.
     for format_, path in output.files:

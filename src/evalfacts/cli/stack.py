@@ -12,11 +12,17 @@ from evalfacts.local.session import admin_url, connect, local_servers, stop
 from evalfacts.settings import DEFAULT_ADDRESSES, Settings
 
 
-async def up(output: Format) -> None:
+async def up(web_port: int | None, output: Format) -> None:
+    from evalfacts.cli.viewing import shared_console
+
     # EVALFACTS_ADDRESS may well be set already, to the address that this is about to serve.
     settings = replace(Settings.from_environment(), addresses={})
-    async with connect(settings, work=True, pool="default") as session:
-        await _serve_until_stopped(output, {"address": session.address}, session.address)
+    async with (
+        connect(settings, work=True, pool="default") as session,
+        shared_console(session, web_port) as console,
+    ):
+        ready = {"address": session.address, "console": console}
+        await _serve_until_stopped(output, ready, "\n".join(ready.values()))
 
 
 async def down(output: Format) -> None:

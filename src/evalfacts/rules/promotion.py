@@ -27,6 +27,11 @@ class Sample(NamedTuple):
         return exchange_at(self.attempt, next((judgment.evidence for judgment in unmet), ""))
 
 
+def bare_quote(evidence: str) -> str:
+    """Without the marks that a judge puts around the words that it quotes."""
+    return evidence.strip(" \n.…\"'“”「」")
+
+
 def exchange_at(attempt: Attempt, evidence: str) -> tuple[list[Message], str]:
     """The conversation up to the question that got the failing answer, and that answer.
 
@@ -37,7 +42,7 @@ def exchange_at(attempt: Attempt, evidence: str) -> tuple[list[Message], str]:
         return turns, attempt.reply.answer
     asked = next((at for at, turn in enumerate(turns) if turn.role == "user"), len(turns))
     answers = [at for at in range(asked, len(turns)) if turns[at].role == "assistant" and turns[at].content]
-    quote = evidence.strip(" \n.…\"'“”「」").casefold()
+    quote = bare_quote(evidence).casefold()
     quoted = [at for at in answers if quote and quote in turns[at].content.casefold()]
     failing = quoted[0] if quoted else answers[-1] if answers else len(turns)
     # What the agent did after the question, such as calling tools, is for the live agent to do again.

@@ -1,0 +1,135 @@
+"""One attempt, with each judgment in effect beside its rule and its source."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+import orjson
+from aiohttp import web
+
+from evalfacts.client.api import Api, get_all
+from evalfacts.client.story import Story, gather_story
+from evalfacts.client.words import count, outcome_word
+from evalfacts.rules.bindings import is_persons, key_of
+from evalfacts.rules.rubric import UNMET, criteria_of
+from evalfacts.rules.template import case_values, render
+from evalfacts.v1.agent_pb2 import Source
+from evalfacts.v1.judge_pb2 import EVALUATOR_KIND_PROGRAM, STATUS_NOT_APPLICABLE, STATUS_PENDING, Judgment
+from evalfacts.v1.planner_pb2 import BatchGetSnapshotBlocksRequest, GetPlanRequest, Plan
+from evalfacts.v1.suite_pb2 import Case, Criterion
+from evalfacts.web.visit import Visit
+
+_JUDGMENTS = 60
+
+
+@dataclass(frozen=True)
+class Ruling:
+    judgment: Judgment
+    # With the case's fields filled in.
+    rule: Criterion
+
+    @property
+    def key(self) -> str:
+        """Names what is judged in an address, where a claim would be too long."""
+        return hashlib.sha256(orjson.dumps(key_of(self.judgment))).hexdigest()[:16]
+
+    @property
+    def is_open(self) -> bool:
+        """Whether to offer an override. The judge service decides whether to take it."""
+        return self.judgment.evaluator_kind != EVALUATOR_KIND_PROGRAM
+
+
+@dataclass(frozen=True)
+class Judged:
+    """An attempt as its run's current evaluation has it."""
+
+    story: Story
+    plan: Plan
+    case: Case
+    # Worst first.
+    rulings: list[Ruling]
+
+    def quotes(self) -> list[str]:
+        """What to mark in the conversation: the evidence against it, or if there is none, for it."""
+        judgments = [each.judgment for each in self.rulings]
+        unmet = [each for each in judgments if each.status in UNMET]
+        return [each.citation.claim or each.evidence for each in unmet or judgments][:_JUDGMENTS]
+
+    async def blocks(self, api: Api, rulings: Sequence[Ruling]) -> dict[str, str]:
+        """The text of the sources that these cite, by id."""
+
+        async def fetch(ids: Sequence[str]) -> Sequence[Source]:
+            request = BatchGetSnapshotBlocksRequest(plan_id=self.plan.id, block_ids=ids)
+            return (await api.planner.BatchGetSnapshotBlocks(request)).blocks
+
+        sources = list(self.story.attempt.reply.sources)
+        if self.plan.content.suite.agent.snapshot_blocks_hash:
+            sources += await get_all(
+                list({each.judgment.citation.source_id for each in rulings} - {""}), fetch
+            )
+        return {source.id: source.text for source in sources if source.text}
+
+
+async def read_judged(api: Api, attempt_id: str) -> Judged:
+    story = await gather_story(api, attempt_id)
+    plan, current = story.plan, story.judgings[-1] if story.judgings else None
+    case = (current or story).case.case
+    if current and current.evaluation.plan_id != plan.id:
+        plan = await api.planner.GetPlan(GetPlanRequest(plan_id=current.evaluation.plan_id))
+    rules, values = {rule.id: rule for rule in criteria_of(plan.content.suite, case)}, case_values(case)
+    for rule in rules.values():
+        rule.text = render(rule.text, defaultdict(str, values))
+    rulings = [
+        Ruling(judgment, rules.get(judgment.criterion_id, Criterion(id=judgment.criterion_id)))
+        for judgment in (current.sets[-1].judgments if current and current.sets else ())
+    ]
+    return Judged(story, plan, case, sorted(rulings, key=_rank))
+
+
+def _rank(ruling: Ruling) -> tuple[bool, ...]:
+    status = ruling.judgment.status
+    unmet = status in UNMET
+    return (
+        not (unmet and ruling.rule.critical),
+        not unmet,
+        status != STATUS_PENDING,
+        status == STATUS_NOT_APPLICABLE,
+    )
+
+
+def timeline(story: Story) -> list[tuple[timedelta, str]]:
+    """What happened, and how long after dispatch."""
+    attempt, start = story.attempt, story.attempt.start_time.ToDatetime()
+    sealed = f"Call ended: {outcome_word(attempt.outcome)}"
+    events = [(timedelta(), "Dispatched"), (timedelta(milliseconds=attempt.latency_ms), sealed)]
+    for judging in story.judgings:
+        for call in judging.calls():
+            asked = (
+                f"Judge asked about {count(len(call.criterion_ids), 'rule')}; took {call.latency_ms:,.0f} ms"
+            )
+            events.append((call.start_time.ToDatetime() - start, asked))
+        for each in judging.sets:
+            what = (
+                "Override bound"
+                if each.revision and any(map(is_persons, each.judgments))
+                else "Judgments bound"
+            )
+            events.append(
+                (each.create_time.ToDatetime() - start, f"{what} in evaluation {judging.evaluation.number}")
+            )
+    return sorted(events, key=lambda event: event[0])
+
+
+async def page(visit: Visit) -> web.Response:
+    judged, first = await read_judged(visit.api, visit["attempt"]), visit.number("first")
+    rulings = judged.rulings[first : first + _JUDGMENTS]
+    return visit.page(
+        "attempt.html",
+        judged=judged,
+        rulings=rulings,
+        blocks=await judged.blocks(visit.api, rulings),
+        next_first=first + _JUDGMENTS if first + _JUDGMENTS < len(judged.rulings) else 0,
+        timeline=timeline(judged.story),
+    )

@@ -1,0 +1,51 @@
+"""One request, as a page's handler sees it."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from aiohttp import web
+
+from evalfacts import limits
+from evalfacts.client.api import Api
+from evalfacts.errors import invalid
+from evalfacts.rules.reply import clean
+from evalfacts.v1.aggregator_pb2 import GetReportRequest, Report
+from evalfacts.web.rendering import address, render
+
+
+@dataclass(frozen=True)
+class Visit:
+    api: Api
+    # The address's parts and query, and a form's fields.
+    values: Mapping[str, str]
+    # What every template is given.
+    context: Mapping[str, Any]
+    # The pool of the workers beside this console, if it has any.
+    pool: str
+
+    def __getitem__(self, name: str) -> str:
+        return clean(self.values.get(name, ""))
+
+    def number(self, name: str, default: int = 0, most: int = limits.PLANNED_ATTEMPTS) -> int:
+        text = self[name] or str(default)
+        if not (text.isdecimal() and len(text) < 20 and int(text) <= most):
+            raise invalid(name, f"must be a whole number up to {most:,}")
+        return int(text)
+
+    async def report(self) -> Report:
+        request = GetReportRequest(run_id=self["run"], evaluation_id=self["evaluation"])
+        report: Report = await self.api.aggregator.GetReport(request)
+        return report
+
+    def page(self, template: str, status: int = 200, **values: Any) -> web.Response:
+        text = render(template, **self.context, asked=defaultdict(str, self.values), **values)
+        return web.Response(text=text, status=status, content_type="text/html")
+
+
+Handler = Callable[[Visit], Awaitable[web.Response]]
+
+
+def redirect(path: str, **query: object) -> web.Response:
+    return web.Response(status=303, headers={"Location": address(path, **query)})
