@@ -35,7 +35,7 @@ from tests.audit.helpers import (
     run_rows,
     unpacked,
 )
-from tests.support.mock_server import MockServer, hang, verdict
+from tests.support.mock_server import MockServer, verdict
 from tests.support.runs import (
     NO_LEAK,
     OK,
@@ -136,7 +136,14 @@ async def test_a_running_run_is_refused_and_a_canceled_one_verifies(api, serve, 
 
 
 async def test_a_run_that_is_half_judged_exports_as_it_stood(api, serve, tmp_path):
-    judge = await serve(lambda call: hang() if call.number else verdict(call))
+    release = asyncio.Event()
+
+    async def all_but_the_first_wait(call):
+        if call.number:
+            await release.wait()
+        return verdict(call)
+
+    judge = await serve(all_but_the_first_wait)
     run = await start_run(api, suite_for(await serve(lambda _: OK), judge, criteria=[POLITE]), 3)
 
     async def is_half_judged():
@@ -145,8 +152,8 @@ async def test_a_run_that_is_half_judged_exports_as_it_stood(api, serve, tmp_pat
     await until(is_half_judged)
     assert not (await export(api, run.id, tmp_path / "run.zip")).complete
     assert verify(tmp_path / "run.zip").mismatches == []
-    judge.script = verdict
-    await judge.stop()
+    release.set()
+    await settled(api, run.id)
 
 
 async def test_a_late_reply_is_exported_beside_its_unknown_listing(api, serve, stack, tmp_path):

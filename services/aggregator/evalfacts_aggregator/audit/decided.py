@@ -10,7 +10,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from evalfacts.client.bundle.lines import Document, to_document
+from evalfacts.rules.message_json import Document, to_document
 from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.results_pb2 import AttemptResult, CaseResult
 
