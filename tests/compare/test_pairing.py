@@ -1,16 +1,20 @@
 """Which cases are compared, and how the changed ones are paged."""
 
 import json
+from unittest.mock import Mock
 
 import pytest
 
 from evalfacts import limits
+from evalfacts.actions import comparing
 from evalfacts.actions.running import start_run
 from evalfacts.client.suites import SuiteFile
 from evalfacts.errors import Refused
 from evalfacts.v1.aggregator_pb2 import RebuildRequest
+from evalfacts.v1.audit_pb2 import ExportRunRequest
 from evalfacts.v1.compare_pb2 import CompareRunsRequest
 from evalfacts.v1.suite_pb2 import Case
+from evalfacts_aggregator.comparison import compare as comparer
 from tests.support.runs import OK, run_suite, settled, suite_for
 
 
@@ -161,3 +165,18 @@ async def test_changed_cases_are_paged_chosen_and_the_same_after_a_rebuild(api, 
             await api.aggregator.CompareRuns(
                 CompareRunsRequest(baseline_run_id="latest", run_id="latest", **fault)
             )
+
+
+async def test_more_pages_do_not_compare_or_read_the_runs_again(api, score, monkeypatch, tmp_path):
+    reports = await score(log("a", EASY=(7, 7))), await score(log("a", EASY=(0, 7)))
+    baseline, run = (comparing.Stored(report.run.id) for report in reports)
+    parts = api.aggregator.ExportRun(ExportRunRequest(run_id=baseline.run_id))
+    (path := tmp_path / "base.zip").write_bytes(b"".join([part.data async for part in parts]))
+    bundled = comparing.named(str(path))
+    path.unlink()
+    whole = await comparing.compare(api, baseline, run, 0)
+    monkeypatch.setattr(limits, "DIAGNOSED_CASES", 1)
+    monkeypatch.setattr(comparer, "pair_cases", pairings := Mock(wraps=comparer.pair_cases))
+    assert (await comparing.compare(api, baseline, run, 0), pairings.call_count) == (whole, 2)
+    offline = await comparing.compare(api, bundled, run, 0)
+    assert (offline, len(offline.changed_cases), pairings.call_count) == (whole, 7, 3)

@@ -27,7 +27,7 @@ from evalfacts_aggregator.announcements import run_settled
 from evalfacts_aggregator.audit.exporting import export_run
 from evalfacts_aggregator.calibration import calibrate
 from evalfacts_aggregator.changes import get_changes
-from evalfacts_aggregator.comparison.served import compare_runs
+from evalfacts_aggregator.comparison.served import Comparisons
 from evalfacts_aggregator.projector import Projector
 from evalfacts_aggregator.reports import Reports
 from evalfacts_aggregator.review_queue import ReviewQueues
@@ -40,6 +40,7 @@ class AggregatorRpc:
         self._projector = projector
         self._reports = Reports(runtime, projector)
         self._review_queues = ReviewQueues(runtime)
+        self._comparisons = Comparisons(runtime, self._reports)
 
     async def WatchRun(
         self, request: pb.WatchRunRequest, caller: Caller
@@ -107,7 +108,7 @@ class AggregatorRpc:
         return await get_changes(self._runtime, self._reports, caller, request)
 
     async def CompareRuns(self, request: CompareRunsRequest, caller: Caller) -> Comparison:
-        return await compare_runs(self._runtime, self._reports, caller, request)
+        return await self._comparisons.page(caller, request)
 
     async def Rebuild(self, request: pb.RebuildRequest, caller: Caller) -> pb.Report:
         run = await self._runtime.find_run(caller, request.run_id)

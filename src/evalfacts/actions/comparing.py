@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -57,9 +56,9 @@ async def compare(
         request.run_id, request.evaluation_id = run
         method = api.aggregator.CompareRuns
     else:
-        from evalfacts_aggregator.comparison.compare import compare as compare_sides
+        from evalfacts_aggregator.comparison.compare import Comparer
 
-        method = partial(compare_sides, await _side(api, baseline), await _side(api, run))
+        method = Comparer(await _side(api, baseline), await _side(api, run), request.case_ids).page
     changed: list[ChangedCase] = []
     async for page in pages(method, request):
         changed += page.changed_cases

@@ -1,25 +1,27 @@
 """A side of a comparison from an exported bundle, by the service's own fold over its facts."""
 
-from collections import defaultdict, deque
+import sqlite3
+import weakref
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from evalfacts import limits
 from evalfacts.client.bundle import members
 from evalfacts.client.bundle.reader import Bundle, open_bundle
 from evalfacts.errors import Refused
-from evalfacts.v1.judge_pb2 import Evaluation
+from evalfacts.v1.executor_pb2 import Attempt
+from evalfacts.v1.judge_pb2 import JudgmentSet
+from evalfacts.v1.results_pb2 import AttemptResult
 from evalfacts_aggregator.audit.ledger import Ledger
 from evalfacts_aggregator.audit.replay import Replay
-from evalfacts_aggregator.comparison.side import Evidence, Side, answer_of
+from evalfacts_aggregator.comparison.side import Answer, Evidence, Side, answer_of
 
 
 def side_from_bundle(path: Path) -> Side:
     """Of the run's current evaluation. A bundle that was changed since its export is refused."""
     with open_bundle(path) as bundle, Ledger() as ledger:
         try:
-            return _replayed(path, bundle, ledger)
+            return _replayed(bundle, ledger)
         except (ArithmeticError, LookupError, ValueError):
             # The fold trusts the services, and these facts are from anywhere.
             message = (
@@ -28,37 +30,66 @@ def side_from_bundle(path: Path) -> Side:
             raise Refused(message, reason="BAD_BUNDLE") from None
 
 
-def _replayed(path: Path, bundle: Bundle, ledger: Ledger) -> Side:
+def _replayed(bundle: Bundle, ledger: Ledger) -> Side:
     (run,), (*_, evaluation) = bundle.read(members.RUN), bundle.read(members.EVALUATIONS)
     (plan,) = (each for each in bundle.read(members.PLANS) if each.id == evaluation.plan_id)
+    kept = _KeptEvidence()
     for case in bundle.read(members.cases(plan.id)):
         ledger.add_case(case)
     for attempt in bundle.read(members.ATTEMPTS):
         ledger.add_attempt(attempt)
+        kept.add_attempt(attempt)
     for judged in bundle.read(members.judgments(evaluation)):
         ledger.add_set(judged)
+        kept.add_set(judged)
     replay = Replay(ledger, plan.content)
-    deque(replay.attempt_results(), maxlen=0)
+    for result in filter(None, replay.attempt_results()):
+        kept.add_result(result)
     cases = list(ledger.case_results())
     if len(cases) != plan.content.case_count or not all(0 < case.n >= case.valid for case in cases):
         raise ValueError
-    evidence = partial(_evidence, path, evaluation)
-    return Side(replay.whole_report(run, evaluation), plan.content, cases, evidence, stored=False)
+    return Side(replay.whole_report(run, evaluation), plan.content, cases, kept.of_cases, stored=False)
 
 
-async def _evidence(path: Path, evaluation: Evaluation, indexes: Sequence[int]) -> dict[int, list[Evidence]]:
-    wanted = set(indexes)
-    with open_bundle(path) as bundle:
-        results = {
-            result.attempt_id: result
-            for result in bundle.read(members.attempt_results(evaluation))
-            if result.case_index in wanted and result.slot < limits.DIAGNOSED_ATTEMPTS
+class _KeptEvidence:
+    """On disk and by case, so that the bundle is read once however many cases are diagnosed."""
+
+    def __init__(self) -> None:
+        # A private file. The Python client fills it on one thread, and then reads it on another.
+        self._db = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._db.close)
+        self._db.executescript("""
+            pragma journal_mode = off;
+            create table answers (attempt_id primary key, digest, excerpt, error);
+            create table sets (attempt_id primary key, body);
+            create table results (case_index, attempt_id, body);
+            create index by_case on results (case_index);
+        """)
+
+    # In both of these, an attempt's last line is the one in effect.
+    def add_attempt(self, attempt: Attempt) -> None:
+        self._db.execute("replace into answers values (?, ?, ?, ?)", (attempt.id, *answer_of(attempt)))
+
+    def add_set(self, judged: JudgmentSet) -> None:
+        self._db.execute("replace into sets values (?, ?)", (judged.attempt_id, judged.SerializeToString()))
+
+    def add_result(self, result: AttemptResult) -> None:
+        if result.slot < limits.DIAGNOSED_ATTEMPTS:
+            row = result.case_index, result.attempt_id, result.SerializeToString()
+            self._db.execute("insert into results values (?, ?, ?)", row)
+
+    async def of_cases(self, indexes: Sequence[int]) -> dict[int, list[Evidence]]:
+        query = """select results.body, sets.body, digest, excerpt, error
+                   from results join sets using (attempt_id) join answers using (attempt_id)
+                   where case_index = ? order by results.rowid"""
+        return {
+            index: [
+                Evidence(
+                    AttemptResult.FromString(result),
+                    Answer(*answer),
+                    JudgmentSet.FromString(judged).judgments,
+                )
+                for result, judged, *answer in self._db.execute(query, [index])
+            ]
+            for index in indexes
         }
-        # In both, an attempt's last line is the one in effect.
-        answers = {each.id: answer_of(each) for each in bundle.read(members.ATTEMPTS) if each.id in results}
-        sets = bundle.read(members.judgments(evaluation))
-        judgments = {each.attempt_id: each.judgments for each in sets if each.attempt_id in results}
-    evidence = defaultdict(list)
-    for attempt_id, result in results.items():
-        evidence[result.case_index].append(Evidence(result, answers[attempt_id], judgments[attempt_id]))
-    return evidence

@@ -1,8 +1,7 @@
 """Puts a comparison together from two sides."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterable, Mapping, Sequence
 
 from evalfacts import limits
 from evalfacts.errors import invalid
@@ -10,7 +9,7 @@ from evalfacts.v1 import compare_pb2 as pb
 from evalfacts_aggregator.comparison import breakdown, comparability, statistics, verdict
 from evalfacts_aggregator.comparison.diagnosis import CaseFacts, Context, diagnose
 from evalfacts_aggregator.comparison.measures import measures
-from evalfacts_aggregator.comparison.pairing import Pairing, new_red_lines, pair_cases
+from evalfacts_aggregator.comparison.pairing import Change, Pairing, new_red_lines, pair_cases
 from evalfacts_aggregator.comparison.side import Side
 from evalfacts_aggregator.comparison.statistics import ALPHA, Pair, Rate
 
@@ -19,30 +18,48 @@ _PAGE_SIZE = 20
 _PAGE_ATTEMPTS = 4000
 
 
-async def compare(baseline: Side, run: Side, request: pb.CompareRunsRequest) -> pb.Comparison:
-    """Takes only the paging and the choice of cases from the request."""
-    first, size = _span(request)
-    comparison, changed = await asyncio.to_thread(_summarise, baseline, run, set(request.case_ids))
-    page, attempts = comparison.changed_cases, 0
-    for case in islice(changed, first, None):
-        if len(page) == size or attempts >= _PAGE_ATTEMPTS:
+class Comparer:
+    """Compares once, in time that grows with the runs. A page then costs only its own cases."""
+
+    def __init__(self, baseline: Side, run: Side, case_ids: Iterable[str]) -> None:
+        self._baseline, self._run = baseline, run
+        self._summary, self._changes = _summarise(baseline, run, set(case_ids))
+
+    async def page(self, request: pb.CompareRunsRequest) -> pb.Comparison:
+        """Takes only the paging from the request."""
+        first, size = _span(request)
+        comparison, attempts = pb.Comparison(), 0
+        comparison.CopyFrom(self._summary)
+        page = comparison.changed_cases
+        for outcome, p_value, old_place, place in self._changes[first : first + size]:
+            case = page.add(
+                baseline=self._baseline.cases[old_place],
+                run=self._run.cases[place],
+                direction=outcome.direction,
+                p_value=p_value,
+                significant=p_value <= ALPHA,
+                new_red_lines=outcome.new_red_lines,
+            )
+            attempts += sum(min(each.n, limits.DIAGNOSED_ATTEMPTS) for each in (case.baseline, case.run))
+            if attempts >= _PAGE_ATTEMPTS:
+                break
+        if first + len(page) < len(self._changes):
             comparison.next_page_token = f"{first + len(page):x}"
-            break
-        page.append(case)
-        attempts += sum(min(each.n, limits.DIAGNOSED_ATTEMPTS) for each in (case.baseline, case.run))
-    if page:
+        if page:
+            await self._diagnose(page)
+        return comparison
+
+    async def _diagnose(self, page: Sequence[pb.ChangedCase]) -> None:
+        baseline, run, summary = self._baseline, self._run, self._summary
         before, after = await asyncio.gather(
             baseline.evidence([case.baseline.index for case in page]),
             run.evidence([case.run.index for case in page]),
         )
-        context = Context(
-            comparability.judging_differences(comparison.differences), comparison.rejudge_command
-        )
+        context = Context(comparability.judging_differences(summary.differences), summary.rejudge_command)
         for case in page:
             old = CaseFacts(baseline, case.baseline, before.get(case.baseline.index, ()))
             new = CaseFacts(run, case.run, after.get(case.run.index, ()))
             case.diagnosis.CopyFrom(diagnose(case, old, new, context))
-    return comparison
 
 
 def _span(request: pb.CompareRunsRequest) -> tuple[int, int]:
@@ -55,7 +72,7 @@ def _span(request: pb.CompareRunsRequest) -> tuple[int, int]:
     return first, min(request.page_size or _PAGE_SIZE, limits.DIAGNOSED_CASES)
 
 
-def _summarise(baseline: Side, run: Side, wanted: set[str]) -> tuple[pb.Comparison, Iterator[pb.ChangedCase]]:
+def _summarise(baseline: Side, run: Side, wanted: set[str]) -> tuple[pb.Comparison, list[Change]]:
     old, new = baseline.report, run.report
     if wanted and (unknown := wanted - {case.id for case in run.cases}):
         raise invalid("case_ids", f"the run has no case {min(unknown)[:200]!r}")
@@ -99,19 +116,8 @@ def _summarise(baseline: Side, run: Side, wanted: set[str]) -> tuple[pb.Comparis
         findings, confounded=comparison.confounded
     )
     comparison.gate, comparison.gate_reason = verdict.gate(comparison, new)
-    changed = (
-        pb.ChangedCase(
-            baseline=baseline.cases[old_place],
-            run=run.cases[place],
-            direction=outcome.direction,
-            p_value=p_values[outcome.pair],
-            significant=p_values[outcome.pair] <= ALPHA,
-            new_red_lines=outcome.new_red_lines,
-        )
-        for outcome, old_place, place in pairing.changed(p_values)
-        if not wanted or run.cases[place].id in wanted
-    )
-    return comparison, changed
+    changes = pairing.changed(p_values)
+    return comparison, [each for each in changes if not wanted or run.cases[each.place].id in wanted]
 
 
 def _compared_run(side: Side, rates: list[tuple[Rate, int]]) -> pb.ComparedRun:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import NamedTuple
 
 from evalfacts.rules.rubric import is_observable
 from evalfacts.v1.compare_pb2 import (
@@ -42,6 +43,14 @@ class Outcome:
         return DIRECTION_BETTER if self.red_lines_cleared else Direction.DIRECTION_UNSPECIFIED
 
 
+class Change(NamedTuple):
+    outcome: Outcome
+    p_value: float
+    # The case's place in the baseline, and in the run.
+    old_place: int
+    place: int
+
+
 @dataclass
 class Pairing:
     # The cases with each outcome, as their places in the baseline and in the run.
@@ -58,7 +67,7 @@ class Pairing:
             counted[outcome.pair] += len(places)
         return counted
 
-    def changed(self, p_values: Mapping[Pair, float]) -> Iterator[tuple[Outcome, int, int]]:
+    def changed(self, p_values: Mapping[Pair, float]) -> Iterator[Change]:
         """Worst first; among the better ones, the largest rise first."""
 
         def rank(outcome: Outcome) -> tuple[object, ...]:
@@ -66,8 +75,9 @@ class Pairing:
             return outcome.direction, not outcome.new_red_lines, p_values[pair], -abs(pair.delta)
 
         for outcome in sorted(filter(attrgetter("direction"), self.outcomes), key=rank):
+            p_value = p_values[outcome.pair]
             for places in self.outcomes[outcome]:
-                yield outcome, *places
+                yield Change(outcome, p_value, *places)
 
 
 def new_red_lines(baseline: Side, run: Side) -> set[str]:

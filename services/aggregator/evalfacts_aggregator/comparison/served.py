@@ -2,10 +2,13 @@
 
 import asyncio
 import importlib
+import secrets
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
+from cachetools import TTLCache
 from sqlalchemy import func, select
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
@@ -25,28 +28,53 @@ from evalfacts_aggregator.histories import batches, histories
 from evalfacts_aggregator.reports import Reports
 from evalfacts_aggregator.tables import case_results
 
+if TYPE_CHECKING:
+    from evalfacts_aggregator.comparison.compare import Comparer
+
 ListResults = Callable[[pb.ListAttemptResultsRequest], Awaitable[pb.ListAttemptResultsResponse]]
 
+# Each walk through the pages holds both runs' cases in memory.
+_WALKS = 4
+_WALK_IDLE_S = 60
 
-async def compare_runs(
-    runtime: Runtime, reports: Reports, caller: Caller, request: CompareRunsRequest
-) -> Comparison:
-    async def side(run_id: str, evaluation_id: str) -> Side:
-        api = runtime.api(caller.project)
-        report = await _whole(partial(reports.get, caller, run_id, evaluation_id, whole=True))
+
+class Comparisons:
+    """Keeps a comparison from its second page to its last. A page that finds none makes it again."""
+
+    def __init__(self, runtime: Runtime, reports: Reports) -> None:
+        self._runtime, self._reports = runtime, reports
+        self._walks: TTLCache[object, Comparer] = TTLCache(_WALKS, _WALK_IDLE_S)
+
+    async def page(self, caller: Caller, request: CompareRunsRequest) -> Comparison:
+        place, _, walk = request.page_token.partition(".")
+        walk = walk or secrets.token_hex(8)
+        baseline = request.baseline_run_id, request.baseline_evaluation_id
+        run = request.run_id, request.evaluation_id
+        key = caller.project, walk, baseline, run, tuple(request.case_ids)
+        comparer = self._walks.pop(key, None)
+        if comparer is None:
+            # SciPy is slow to import, so only a comparison pays for it, and while it waits for the database.
+            before, after, module = await asyncio.gather(
+                self._side(caller, *baseline),
+                self._side(caller, *run),
+                asyncio.to_thread(importlib.import_module, "evalfacts_aggregator.comparison.compare"),
+            )
+            comparer = await asyncio.to_thread(module.Comparer, before, after, request.case_ids)
+        page = await comparer.page(CompareRunsRequest(page_size=request.page_size, page_token=place))
+        if page.next_page_token:
+            page.next_page_token += f".{walk}"
+            # Most callers want only the first page.
+            if place:
+                self._walks[key] = comparer
+        return page
+
+    async def _side(self, caller: Caller, run_id: str, evaluation_id: str) -> Side:
+        runtime, api = self._runtime, self._runtime.api(caller.project)
+        report = await _whole(partial(self._reports.get, caller, run_id, evaluation_id, whole=True))
         name = report.evaluation.id
         plan = await runtime.plans.plan(api, report.evaluation.plan_id)
         evidence = partial(_evidence, api, report, partial(listings.list_attempts, runtime.db, name))
         return Side(report, plan.content, await _stored_cases(runtime, name), evidence)
-
-    # SciPy is slow to import, so only a comparison pays for it, and while it waits for the database.
-    baseline, run, comparing = await asyncio.gather(
-        side(request.baseline_run_id, request.baseline_evaluation_id),
-        side(request.run_id, request.evaluation_id),
-        asyncio.to_thread(importlib.import_module, "evalfacts_aggregator.comparison.compare"),
-    )
-    comparison: Comparison = await comparing.compare(baseline, run, request)
-    return comparison
 
 
 async def side_by_api(api: Api, run_id: str, evaluation_id: str) -> Side:
