@@ -153,3 +153,9 @@ def test_an_agent_compared_with_itself_seldom_changes_and_the_docs_say_how_seldo
     assert 0 < regressed <= 0.05
     docs = (Path(__file__).parents[2] / "docs/comparing.md").read_text()
     assert f"| {cases} | {n} | {improved:.1%} | {regressed:.1%} |" in docs
+
+
+def test_where_a_total_fall_is_not_shown_no_smaller_change_is_called_detectable():
+    for before, after in (1, 1), (3, 1), (10, 1), (3, 2):
+        estimate = paired({Pair(Rate(before, 0, before), Rate(0, after, after)): 1})
+        assert estimate.interval.high < 0 or not estimate.HasField("detectable")

@@ -120,7 +120,9 @@ def could_lie_below_zero(pairs: Pairs) -> bool:
 
 
 def _estimate(delta: float, bounds: Interval, interval: Interval, p_value: float, method: str) -> Estimate:
-    detectable = _DETECTABLE * (interval.high - interval.low) / 2
+    # The longer arm, since an exact interval can be all on one side of its estimate.
+    centre = (bounds.low + bounds.high) / 2
+    detectable = _DETECTABLE * max(interval.high - centre, centre - interval.low)
     return Estimate(
         delta=delta,
         bounds=bounds,
