@@ -41,8 +41,18 @@ for row, kind in [(first.cases, "CaseRow"), (first.criteria, "CriterionRow"), (f
 suite |= {"criteria": [{"id": "kind", "text": "Is kind."}], "judge": {"base_url": os.environ["JUDGE"]}}
 second = evalfacts.rejudge(first, suite, sets={"judge.model": "007"})
 changed = evalfacts.override(second.attempts[0]["id"], "kind", "FOLLOWED", reason="It is.")
-last = evalfacts.report()
-assert (second.passed, changed["applied"], last.passed) == (0, 1, 1)
+assert (second.passed, changed["applied"], evalfacts.report().passed) == (0, 1, 1)
+
+rows = pd.DataFrame({"attempt_id": [each["id"] for each in second.attempts[1:]], "criterion_id": "kind"})
+rows.assign(status=["FOLLOWED", "maybe"], reason="Kind enough.").to_csv("review.csv", index=False)
+try:
+    evalfacts.override_from(second, "review.csv")
+except evalfacts.Refused as refusal:
+    refused = str(refusal)
+assert "review.csv:3" in refused and evalfacts.report().passed == 1
+rows.assign(status="FOLLOWED", reason="Kind enough.").to_csv("review.csv", index=False)
+changed, last = evalfacts.override_from(second, "review.csv", reviewer="reviewer"), evalfacts.report()
+assert (changed["applied"], last.passed, last.result) == (2, 3, "pass")
 assert evalfacts.report(first.run_id[:6], evaluation=1).passed == 2
 print(json.dumps([last.document, last.attempts]))
 """

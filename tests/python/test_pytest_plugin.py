@@ -18,10 +18,13 @@ CASES = [
 
 @pytest.fixture
 def run_pytest(cli):
-    async def run(*arguments):
+    async def run(*arguments, autoload=False):
         """The output, and each test's failure message."""
         options = ["-m", "pytest", "--junitxml=out.xml", f"--basetemp={cli.cwd / 'temp'}"]
-        done = await cli(*options, *arguments, program=sys.executable)
+        # The other plugins of this environment would take a good part of each run to import.
+        options += ["-p", "evalfacts.pytest_plugin", *["-p", "xdist"] * ("-n" in arguments)] * (not autoload)
+        only_named = {} if autoload else {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        done = await cli(*options, *arguments, program=sys.executable, env=only_named)
         tests = ElementTree.parse(cli.cwd / "out.xml").iter("testcase")
         return done, {test.get("name"): "".join(test.itertext()) for test in tests}
 
@@ -70,12 +73,20 @@ async def test_a_refused_run_fails_its_own_tests_and_no_others(run_pytest, agent
     assert "agent.http" in failures["good"] and "Traceback" not in done.stdout
 
 
-async def test_recorded_rows_define_the_tests(run_pytest, cli):
+async def test_recorded_rows_define_the_tests_and_an_exploratory_pass_is_not_green(run_pytest, cli):
     (cli.cwd / "log.csv").write_text("case_id,input,answer\na,Hi,ok\nb,Ho,no\n")
     suite = "agent: {recorded: log.csv}\ncriteria: [{id: ok, check: {contains: ok}}]"
     (cli.cwd / "log.yaml").write_text(suite)
-    _, failures = await run_pytest("-o", "evalfacts_suites=log.yaml")
-    assert {name: bool(failure) for name, failure in failures.items()} == {"a": False, "b": True}
+    (cli.cwd / "trial.yaml").write_text(
+        "mode: exploratory\ncases: [{id: c, input: Hi}]\n" + suite.replace("log.csv", "c.csv")
+    )
+    (cli.cwd / "c.csv").write_text("input,answer\nHi,ok\n")
+    _, failures = await run_pytest("-o", "evalfacts_suites=*.yaml")
+    assert {name: failure.partition(":")[0] for name, failure in failures.items()} == {
+        "a": "",
+        "b": "fail",
+        "c": "exploratory",
+    }
 
 
 async def test_a_test_run_with_no_suite_imports_only_the_hooks(run_pytest, cli):
@@ -85,4 +96,4 @@ async def test_a_test_run_with_no_suite_imports_only_the_hooks(run_pytest, cli):
         "    ours = {name for name in sys.modules if name.startswith(('evalfacts', 'grpc', 'uvloop'))}\n"
         "    assert ours == {'evalfacts', 'evalfacts.pytest_plugin'}\n"
     )
-    assert (await run_pytest())[1] == {"test_plain": ""}
+    assert (await run_pytest(autoload=True))[1] == {"test_plain": ""}

@@ -27,9 +27,6 @@ from evalfacts.v1.aggregator_pb2 import Breakdown, Report
 from evalfacts.v1.compare_pb2 import Comparison
 from evalfacts.v1.planner_pb2 import GetPlanRequest
 from evalfacts.v1.results_pb2 import RESULT_PASS, Result
-from evalfacts.v1.suite_pb2 import MODE_EXPLORATORY
-
-_EXPLORATORY = "exploratory: the case passed, but an exploratory plan gives no formal verdict"
 
 
 @dataclass(frozen=True)
@@ -100,15 +97,13 @@ class Formats:
             async for page in judged_attempts(api, report.run.id, report.evaluation.id):
                 attempts += (attempt_document(*each) for each in page if each[0].case_id in others)
         document = report_document(report, cases)
-        messages = failure_messages(document, attempts)
+        plan = await api.planner.GetPlan(GetPlanRequest(plan_id=report.evaluation.plan_id))
+        messages = failure_messages(document, attempts, plan.content.suite.mode)
         for name, case in self.against.changed_cases().items() if self.against else ():
             if messages.get(name):
                 was = f"{case['baseline']['passed']} of {case['baseline']['n']}"
                 messages[name] += (
                     f"\nBaseline: {was} passed. Now {case['direction']}; cause: {case['cause']}."
                 )
-        plan = await api.planner.GetPlan(GetPlanRequest(plan_id=report.evaluation.plan_id))
-        if plan.content.suite.mode == MODE_EXPLORATORY:
-            messages = {name: message or _EXPLORATORY for name, message in messages.items()}
         result, reason = self.outcome
         return junit_xml(document, messages, result_word(result), reason)

@@ -5,18 +5,20 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from evalfacts.client.documents import Document
 from evalfacts.client.words import count, printable
+from evalfacts.v1.suite_pb2 import MODE_EXPLORATORY, Mode
 
 _TEXT_CHARS = 500
+_EXPLORATORY = "exploratory: the case passed, but an exploratory plan gives no formal verdict"
 
 
-def failure_messages(report: Document, attempts: Iterable[Document]) -> dict[str, str]:
-    """By case. Only a pass has no message."""
+def failure_messages(report: Document, attempts: Iterable[Document], mode: Mode.ValueType) -> dict[str, str]:
+    """By case. Only a pass under a formal plan has no message."""
     by_case = defaultdict(list)
     for attempt in attempts:
         by_case[attempt["case_id"]].append(attempt)
     advisory = {criterion["id"] for criterion in report["criteria"] if criterion["advisory"]}
     return {
-        case["id"]: ""
+        case["id"]: _EXPLORATORY * (mode == MODE_EXPLORATORY)
         if case["result"] == "pass"
         else "\n".join(_lines(report, case, by_case[case["id"]], advisory))
         for case in report["cases"]

@@ -19,7 +19,7 @@ from evalfacts.rules.case_ids import normalise_case
 from evalfacts.sdk import operations
 from evalfacts.sdk.background import Caller
 from evalfacts.v1.planner_pb2 import ListPlanCasesRequest
-from evalfacts.v1.suite_pb2 import Case
+from evalfacts.v1.suite_pb2 import Case, Mode
 
 
 class Outcome(NamedTuple):
@@ -38,13 +38,14 @@ _CUT_SHORT = Outcome("", {}, "The suite's run was cut short in another test. See
 class SuiteTests(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         try:
-            cases = _cases(SuiteFile.read(self.path))
+            cases = _cases(file := SuiteFile.read(self.path))
         except Refused as refusal:
             raise self.CollectError(str(refusal)) from None
         if not cases:
             raise self.CollectError(f"{self.path.name} has no cases.")
         for case in cases:
             test = CaseTest.from_parent(self, name=case.id)
+            test.mode = file.suite.mode
             test.extra_keyword_matches.update(case.tags)
             yield test
 
@@ -65,6 +66,8 @@ def _cases(file: SuiteFile) -> list[Case]:
 
 
 class CaseTest(pytest.Item):
+    mode: Mode.ValueType
+
     def setup(self) -> None:
         outcomes = self.config.stash.setdefault(_OUTCOMES, {})
         if self.path not in outcomes:
@@ -92,7 +95,7 @@ class CaseTest(pytest.Item):
         try:
             report = operations.run(self.path, cases=selected)
             attempts = report.attempts if any(case["result"] != "pass" for case in report.cases) else []
-            return Outcome(report.run_id, failure_messages(report.document, map(dict, attempts)))
+            return Outcome(report.run_id, failure_messages(report.document, map(dict, attempts), self.mode))
         except Refused as refusal:
             return Outcome("", {}, str(refusal))
 
