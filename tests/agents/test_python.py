@@ -77,6 +77,19 @@ async def test_importing_is_not_the_calls_time(bot, attempt):
     assert (await attempt(bot(source), timeout_s=0.6)).rule == "succeeded"
 
 
+async def test_an_exception_is_stored_without_the_environments_secrets(bot, attempt):
+    source = "import os\nos.environ.update(BOT_API_KEY='sk-' + '7' * 20, MAX_TOKENS='512')\n"
+    made = await attempt(
+        bot(source + "def answer(): raise OSError('512 at ?key=' + os.getenv('BOT_API_KEY'))")
+    )
+    assert "OSError: 512 at ?key=[redacted]" in made.error
+    assert b"sk-77" not in made.SerializeToString()
+
+
+async def test_an_async_generators_pieces_are_one_answer(bot, attempt):
+    assert (await attempt(bot("async def answer():\n yield 'a'\n yield 'b'"))).reply.answer == "ab"
+
+
 async def test_async_calls_share_an_event_loop(bot, agent_of):
     source = "import asyncio\nloops = set()\nasync def answer(_):\n"
     call = agent_of(bot(source + " loops.add(asyncio.get_running_loop()); return len(loops)"))
@@ -106,10 +119,12 @@ async def test_what_a_function_may_return(bot, agent_of):
         ("'<think>hm</think>a\\ud800'", "succeeded", "a\ufffd"),
         ("{'answer': 'a', 'status': 'partial'}", "partial", "a"),
         ("Reply('a')", "succeeded", "a"),
+        ("(piece for piece in ['a', 'b'])", "succeeded", "ab"),
+        ("{'answer': 'a', 'metadata': {'tags': {'x'}}}", "succeeded", "a"),
         ("None", "empty_answer", ""),
         ("{'text': 'a'}", "answer_missing", ""),
         ("{'answer': 'a', 'usage': 7}", "protocol_error", "a"),
-        ("(x for x in 'a')", "protocol_error", ""),
+        ("object()", "protocol_error", ""),
         ("'a' * 5_000_000", "reply_too_large", ""),
         ("input()", "exception", ""),
     ]:

@@ -11,6 +11,7 @@ import importlib
 import inspect
 import json
 import os
+import re
 import socket
 import sys
 import traceback
@@ -20,6 +21,8 @@ from typing import Any
 
 VALUE, RAISED, NOT_JSON = b"v", b"r", b"j"
 HEADER_BYTES = 5
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)S?(_|$)", re.IGNORECASE)
+_SECRET_CHARS = 8
 
 
 def frame(kind: bytes, value: Any) -> bytes:
@@ -33,6 +36,8 @@ def _plain(value: Any) -> Any:
             return getattr(value, method)()
     if hasattr(value, "__dataclass_fields__"):
         return {name: getattr(value, name) for name in value.__dataclass_fields__}
+    if isinstance(value, (set, frozenset)):
+        return sorted(value, key=str)
     if str(value) == repr(value):
         raise TypeError(f"a {type(value).__name__} is not text or JSON")
     return str(value)  # a date, a UUID, a Decimal
@@ -66,6 +71,15 @@ def _load(name: str, folders: list[str]) -> tuple[Any, dict[str, Any]]:
     return function, {"parameters": parameters, "version": _source_hash(function, module, folders)}
 
 
+def _redacted(text: str) -> str:
+    """Done here, since the function's module may have loaded a `.env` file that the parent never saw."""
+    secrets = [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SECRET_CHARS:
+            text = text.replace(secret, "[redacted]")
+    return text
+
+
 def _raised(error: BaseException) -> bytes:
     steps = [
         step
@@ -77,8 +91,8 @@ def _raised(error: BaseException) -> bytes:
         said = f"{type(error).__name__}: {error}"
     else:
         place = f" ({Path(steps[-1].filename).name}:{steps[-1].lineno})" if steps else ""
-        said = summary[0].strip()[:400] + place
-    return frame(RAISED, {"error": said, "traceback": traceback.format_exc()[-20_000:]})
+        said = _redacted(summary[0]).strip()[:400] + place
+    return frame(RAISED, {"error": said, "traceback": _redacted(traceback.format_exc())[-20_000:]})
 
 
 @lru_cache(maxsize=None)  # noqa: UP033
@@ -90,11 +104,19 @@ def _event_loop() -> Any:
     return loop
 
 
+async def _joined(pieces: Any) -> str:
+    return "".join([piece async for piece in pieces])
+
+
 def _call(function: Any, positional: list[Any], named: dict[str, Any]) -> bytes:
     try:
         value = function(*positional, **named)
         if inspect.isawaitable(value):
             value = _event_loop().run_until_complete(value)
+        if inspect.isasyncgen(value):
+            value = _event_loop().run_until_complete(_joined(value))
+        elif inspect.isgenerator(value):
+            value = "".join(value)
     except BaseException as error:
         return _raised(error)
     try:
@@ -113,7 +135,7 @@ def main(channel_fd: str, name: str, *folders: str) -> None:
     del sys.argv[1:]
     try:
         function, description = _load(name, list(folders))
-        if inspect.iscoroutinefunction(function):
+        if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
             _event_loop()
     except BaseException as error:
         channel.sendall(_raised(error))
