@@ -15,9 +15,10 @@ import re
 import socket
 import sys
 import traceback
+from collections.abc import Iterable
 from functools import lru_cache, reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 VALUE, RAISED, NOT_JSON = b"v", b"r", b"j"
 HEADER_BYTES = 5
@@ -116,7 +117,7 @@ def _call(function: Any, positional: list[Any], named: dict[str, Any]) -> bytes:
         if inspect.isasyncgen(value):
             value = _event_loop().run_until_complete(_joined(value))
         elif inspect.isgenerator(value):
-            value = "".join(value)
+            value = "".join(cast("Iterable[str]", value))
     except BaseException as error:
         return _raised(error)
     try:
