@@ -9,7 +9,7 @@ from evalfacts import limits
 from evalfacts.client.api import Api, pages
 from evalfacts.errors import invalid
 from evalfacts.runtime.caller import Caller
-from evalfacts.runtime.database import Database
+from evalfacts.runtime.database import Database, unindexed
 from evalfacts.runtime.service import Runtime
 from evalfacts.v1.changes_pb2 import Changes, Difference, Flip, GetChangesRequest, LapsedOverride
 from evalfacts.v1.judge_pb2 import Evaluation, ListJudgmentsRequest
@@ -68,13 +68,19 @@ async def _flipped(
         # A case's ranks 0 and 1 are both a fail.
         return side.c.result if table is attempt_results else func.greatest(side.c.rank, 1)
 
-    before, after = table.alias(), table.alias()
+    earlier, after = table.alias(), table.alias()
     order = ["case_index", "slot", "attempt_id"] if table is attempt_results else ["case_index"]
+    evaluation = unindexed(earlier.c.evaluation_id) if table is attempt_results else earlier.c.evaluation_id
+    before = (
+        select(earlier)
+        .where(evaluation == old.id, earlier.c[order[-1]] == after.c[order[-1]])
+        .limit(1)
+        .lateral()
+    )
     flipped = (
         select(before.c.body, after.c.body)
-        .join_from(before, after, before.c[order[-1]] == after.c[order[-1]])
-        .where(before.c.evaluation_id == old.id, after.c.evaluation_id == new.id)
-        .where(verdict(before) != verdict(after))
+        .join_from(after, before, verdict(before) != verdict(after))
+        .where(after.c.evaluation_id == new.id)
     )
     ((count,),) = await db.rows(flipped.with_only_columns(func.count()))
     rows = await db.rows(flipped.order_by(*(after.c[name] for name in order)).limit(limit)) if count else ()

@@ -1,15 +1,29 @@
 """Pages of case and attempt results."""
 
-import orjson
-from sqlalchemy import Integer, any_, func, select
+from collections.abc import Sequence
 
-from evalfacts.runtime.database import Database, array
-from evalfacts.runtime.paging import check_batch, read_page
+import orjson
+from sqlalchemy import ColumnElement, Integer, any_, func, select
+
+from evalfacts.runtime.database import AnyRow, Database, array, unindexed
+from evalfacts.runtime.paging import AnySelect, check_batch, read_page
 from evalfacts.runtime.tables import Id
 from evalfacts.v1 import aggregator_pb2 as pb
 from evalfacts.v1.results_pb2 import AttemptResult, CaseResult
 from evalfacts_aggregator.store import label
-from evalfacts_aggregator.tables import attempt_results, case_results
+from evalfacts_aggregator.tables import RANKED, attempt_results, case_results
+
+
+async def page_of_cases(
+    db: Database,
+    query: AnySelect,
+    request: pb.ListCaseResultsRequest | pb.ListMatrixRowsRequest,
+    weight: ColumnElement[int],
+) -> tuple[Sequence[AnyRow], str]:
+    c = case_results.c
+    if request.worst_first:
+        return await read_page(db, query.where(RANKED), request, keys=[c.rank, c.case_index], weight=weight)
+    return await read_page(db, query, request, keys=[c.case_index], weight=weight)
 
 
 async def list_cases(
@@ -20,8 +34,7 @@ async def list_cases(
     if request.case_indexes:
         check_batch("case_indexes", request.case_indexes)
         query = query.where(c.case_index.in_(list(request.case_indexes)))
-    keys = [c.rank, c.case_index] if request.worst_first else [c.case_index]
-    rows, token = await read_page(db, query, request, keys=keys, weight=func.octet_length(c.body))
+    rows, token = await page_of_cases(db, query, request, func.octet_length(c.body))
     return pb.ListCaseResultsResponse(
         cases=(CaseResult.FromString(row.body) for row in rows), next_page_token=token
     )
@@ -32,14 +45,14 @@ async def list_attempts(
 ) -> pb.ListAttemptResultsResponse:
     check_batch("attempt_ids", request.attempt_ids)
     check_batch("case_indexes", request.case_indexes)
-    source = attempt_results.select().filter_by(evaluation_id=evaluation_id).subquery()
+    c = attempt_results.c
     if request.attempt_ids:
-        # Looked up by id first, whatever the planner would make of the order and the limit.
-        by_id = attempt_results.select().where(attempt_results.c.attempt_id == any_(array("ids", Id)))
-        found = by_id.params(ids=list(request.attempt_ids)).cte().prefix_with("materialized")
-        source = select(found).where(found.c.evaluation_id == evaluation_id).subquery()
-    c = source.c
-    query = select(c.body)
+        query = select(c.body).where(
+            unindexed(c.evaluation_id) == evaluation_id, c.attempt_id == any_(array("ids", Id))
+        )
+        query = query.params(ids=list(request.attempt_ids))
+    else:
+        query = select(c.body).where(c.evaluation_id == evaluation_id)
     if request.case_indexes:
         query = query.where(c.case_index == any_(array("cases", Integer))).params(
             cases=list(request.case_indexes)

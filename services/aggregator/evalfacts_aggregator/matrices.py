@@ -11,13 +11,13 @@ from evalfacts import limits
 from evalfacts.errors import invalid
 from evalfacts.runtime.caller import Caller
 from evalfacts.runtime.database import Database, array
-from evalfacts.runtime.paging import read_page
 from evalfacts.runtime.service import Runtime
 from evalfacts.runtime.tables import Id
 from evalfacts.v1 import matrix_pb2 as pb
 from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.executor_pb2 import ListRunsRequest
 from evalfacts.v1.results_pb2 import CaseResult
+from evalfacts_aggregator.listings import page_of_cases
 from evalfacts_aggregator.reports import Reports
 from evalfacts_aggregator.tables import case_results
 
@@ -30,9 +30,8 @@ async def matrix_rows(
     db: Database, evaluation_id: str, request: pb.ListMatrixRowsRequest
 ) -> pb.ListMatrixRowsResponse:
     query = select(_c.body, _c.statuses).where(_c.evaluation_id == evaluation_id)
-    keys = [_c.rank, _c.case_index] if request.worst_first else [_c.case_index]
     weight = func.octet_length(_c.body) + func.octet_length(_c.statuses)
-    rows, token = await read_page(db, query, request, keys=keys, weight=weight)
+    rows, token = await page_of_cases(db, query, request, weight)
     response = pb.ListMatrixRowsResponse(next_page_token=token)
     for row in rows:
         cells = response.rows.add(case=CaseResult.FromString(row.body)).cells

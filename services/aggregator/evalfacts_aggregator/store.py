@@ -12,7 +12,7 @@ from sqlalchemy.dialects.postgresql import Insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from evalfacts.rules.rubric import UNMET
-from evalfacts.runtime.database import array, bulk_insert, columns
+from evalfacts.runtime.database import array, bulk_insert, columns, unindexed
 from evalfacts.runtime.tables import Id
 from evalfacts.v1.planner_pb2 import PlanCase
 from evalfacts.v1.results_pb2 import (
@@ -31,14 +31,22 @@ from evalfacts_aggregator.tally import Key, Tally
 
 _RANKS = {RESULT_FAIL: 1, RESULT_PENDING: 2, RESULT_EXPLORATORY: 3, RESULT_PASS: 4}
 
-_CASES = select(
-    case_results.c.case_index, case_results.c.body, case_results.c.has_red_lines, case_results.c.statuses
-).where(
-    case_results.c.evaluation_id == bindparam("id"),
-    case_results.c.case_index == any_(array("indexes", Integer)),
+_indexes = func.unnest(array("indexes", Integer)).table_valued("case_index").render_derived()
+# With the limit, each case is found by its key, where `= any` may be planned as a filter on all of them.
+_case = (
+    select(case_results)
+    .where(
+        case_results.c.evaluation_id == bindparam("id"), case_results.c.case_index == _indexes.c.case_index
+    )
+    .limit(1)
+    .lateral()
+)
+_CASES = select(_case.c.case_index, _case.c.body, _case.c.has_red_lines, _case.c.statuses).join_from(
+    _indexes, _case, true()
 )
 _ATTEMPTS = select(attempt_results.c.attempt_id, attempt_results.c.body).where(
-    attempt_results.c.evaluation_id == bindparam("id"), attempt_results.c.attempt_id == any_(array("ids", Id))
+    unindexed(attempt_results.c.evaluation_id) == bindparam("id"),
+    attempt_results.c.attempt_id == any_(array("ids", Id)),
 )
 _TALLY = select(tallies.c.kind, tallies.c.key, tallies.c["count"], tallies.c.example).where(
     tallies.c.evaluation_id == bindparam("id"), tallies.c.kind == any_(array("kinds", Id))

@@ -23,6 +23,9 @@ projections = Table(
     info=MUTABLE,
 )
 
+# True of every row, as is the other index's condition. See runtime.database.unindexed.
+RANKED = text("rank >= 0")
+
 case_results = Table(
     "case_results",
     metadata,
@@ -35,8 +38,8 @@ case_results = Table(
     # CaseState.statuses, as JSON.
     Column("statuses", LargeBinary, nullable=False),
     Column("body", LargeBinary, nullable=False),
-    Index("case_results_worst_first", "evaluation_id", "rank", "case_index"),
-    Index("case_results_by_id", "evaluation_id", "case_id"),
+    Index("case_results_worst_first", "evaluation_id", "rank", "case_index", postgresql_where=RANKED),
+    Index("case_results_by_id", "evaluation_id", "case_id", postgresql_where=text("case_id is not null")),
     info=MUTABLE,
 )
 

@@ -145,7 +145,8 @@ begin
         returning case_index, slot, try_number + 1 as try_number, attempt_id as replaces
     ), wanted as (
         select case_index, slot, 0 as try_number, null as replaces from slots
-        where run_id = r.id and position >= s.next_position and position < s.next_position + untried
+        where run_id = r.id and position >= 0  -- the index's condition
+            and position >= s.next_position and position < s.next_position + untried
         union all select * from due
     ), started as (
         insert into starts (run_id, case_index, slot, try_number, attempt_id, replaces, created_at)

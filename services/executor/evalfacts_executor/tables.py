@@ -72,7 +72,8 @@ slots = Table(
     # The order of dispatch: every case's first slot, then every case's second.
     Column("position", BigInteger, nullable=False),
     CheckConstraint("slot >= 0 and slot < n", name="a_case_has_n_slots"),
-    UniqueConstraint("run_id", "position", name="slots_in_order"),
+    # Partial, so that checking a start's key cannot use it. See runtime.database.unindexed.
+    Index("slots_in_order", "run_id", "position", unique=True, postgresql_where=text("position >= 0")),
 )
 
 # The intent to call, committed before the call.

@@ -8,7 +8,7 @@ from sqlalchemy.dialects.postgresql import distinct_on
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from evalfacts.rules.bindings import Key, is_persons, key_of, machine_words
-from evalfacts.runtime.database import AnyRow, Database, array, bulk_insert, columns
+from evalfacts.runtime.database import AnyRow, Database, array, bulk_insert, columns, unindexed
 from evalfacts.runtime.paging import read_page
 from evalfacts.runtime.tables import Id
 from evalfacts.v1.judge_pb2 import (
@@ -22,6 +22,7 @@ from evalfacts_judge.bindings import Inherited, basis_of
 from evalfacts_judge.tables import evaluation_states, evaluations, judgment_sets
 
 _c = judgment_sets.c
+_EVALUATION = unindexed(_c.evaluation_id)
 _OF_ATTEMPTS = _c.attempt_id == any_(array("attempt_ids", Id))
 _NEWEST = select(_c.attempt_id, _c.complete, _c.body).ext(distinct_on(_c.attempt_id)).where(_OF_ATTEMPTS)
 _NEWEST = _NEWEST.order_by(_c.attempt_id, _c.revision.desc())
@@ -29,8 +30,9 @@ _NEWEST = _NEWEST.order_by(_c.attempt_id, _c.revision.desc())
 
 async def page(db: Database, evaluation_id: str, request: ListJudgmentsRequest) -> ListJudgmentsResponse:
     parts = [_c.body, _c.calls] if request.calls else [_c.body]
+    evaluation = _EVALUATION if request.attempt_ids else _c.evaluation_id
     query = select(_c.sequence, *parts).where(
-        _c.evaluation_id == evaluation_id, _c.sequence > request.after_sequence
+        evaluation == evaluation_id, _c.sequence > request.after_sequence
     )
     if request.attempt_ids:
         query = query.where(_OF_ATTEMPTS).params(attempt_ids=list(request.attempt_ids))
@@ -50,9 +52,7 @@ async def newest(
     connection: AsyncConnection, evaluation_id: str, attempt_ids: Sequence[str]
 ) -> dict[str, tuple[JudgmentSet, bool]]:
     """For each attempt that has one, the set in effect and whether the machines have spoken in it."""
-    rows = await connection.execute(
-        _NEWEST.where(_c.evaluation_id == evaluation_id), {"attempt_ids": attempt_ids}
-    )
+    rows = await connection.execute(_NEWEST.where(evaluation_id == _EVALUATION), {"attempt_ids": attempt_ids})
     return {row.attempt_id: (JudgmentSet.FromString(row.body), row.complete) for row in rows}
 
 
@@ -67,7 +67,7 @@ async def inherited(
     rank = func.rank().over(partition_by=(_c.attempt_id, _c.complete), order_by=evaluations.c.number.desc())
     earlier = (
         select(_c.attempt_id, _c.complete, _c.body, _c.revision, evaluations.c.number, rank.label("rank"))
-        .join(evaluations, evaluations.c.id == _c.evaluation_id)
+        .join(evaluations, evaluations.c.id == _EVALUATION)
         .where(_OF_ATTEMPTS, evaluations.c.number < evaluation.number)
         .subquery()
     )

@@ -21,8 +21,7 @@ from evalfacts.runtime.tables import MUTABLE, timestamp
 metadata = MetaData()
 
 
-# True of every row. Only a query that says so can use an index that has it, so a lookup by primary key
-# planned while the table was tiny can never end up reading a whole collection through that index.
+# True of every row. See runtime.database.unindexed.
 IN_ORDER = text("position >= 0")
 
 

@@ -8,7 +8,18 @@ from typing import Any, TypeVar
 
 import asyncpg
 from google.protobuf.timestamp_pb2 import Timestamp
-from sqlalchemy import ARRAY, BindParameter, ColumnElement, Executable, Row, Table, bindparam, func, select
+from sqlalchemy import (
+    ARRAY,
+    BindParameter,
+    ColumnElement,
+    Executable,
+    Row,
+    Table,
+    bindparam,
+    func,
+    literal_column,
+    select,
+)
 from sqlalchemy.dialects.postgresql import Insert, insert
 from sqlalchemy.exc import InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
@@ -101,6 +112,16 @@ def to_timestamp(time: datetime) -> Timestamp:
     stamp = Timestamp()
     stamp.FromDatetime(time)
     return stamp
+
+
+def unindexed(column: ColumnElement[str]) -> ColumnElement[str]:
+    """The same text, in a form that no index can be used for.
+
+    PostgreSQL takes a run that is newer than its statistics for one with no rows, and will then read all
+    of it through any index that starts with its id, once for each lookup. So a lookup leaves it one index
+    to choose: by this, or because the others are partial and the lookup does not state their condition.
+    """
+    return column + literal_column("''")
 
 
 def has_prefix(column: ColumnElement[str], prefix: str) -> ColumnElement[bool]:

@@ -51,9 +51,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("evaluation_id", "case_index"),
         info={"mutable": True},
     )
-    op.create_index("case_results_by_id", "case_results", ["evaluation_id", "case_id"], unique=False)
     op.create_index(
-        "case_results_worst_first", "case_results", ["evaluation_id", "rank", "case_index"], unique=False
+        "case_results_by_id",
+        "case_results",
+        ["evaluation_id", "case_id"],
+        unique=False,
+        postgresql_where=sa.text("case_id is not null"),
+    )
+    op.create_index(
+        "case_results_worst_first",
+        "case_results",
+        ["evaluation_id", "rank", "case_index"],
+        unique=False,
+        postgresql_where=sa.text("rank >= 0"),
     )
     op.create_table(
         "members",

@@ -137,7 +137,13 @@ def upgrade() -> None:
         sa.Column("position", sa.BigInteger(), nullable=False),
         sa.CheckConstraint("slot >= 0 and slot < n", name="a_case_has_n_slots"),
         sa.PrimaryKeyConstraint("run_id", "case_index", "slot"),
-        sa.UniqueConstraint("run_id", "position", name="slots_in_order"),
+    )
+    op.create_index(
+        "slots_in_order",
+        "slots",
+        ["run_id", "position"],
+        unique=True,
+        postgresql_where=sa.text("position >= 0"),
     )
     op.create_table(
         "tombstones",
