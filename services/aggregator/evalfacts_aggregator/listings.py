@@ -9,6 +9,7 @@ from evalfacts.runtime.database import AnyRow, Database, array, unindexed
 from evalfacts.runtime.paging import AnySelect, check_batch, read_page
 from evalfacts.runtime.tables import Id
 from evalfacts.v1 import aggregator_pb2 as pb
+from evalfacts.v1.matrix_pb2 import ListMatrixRowsRequest
 from evalfacts.v1.results_pb2 import AttemptResult, CaseResult
 from evalfacts_aggregator.store import label
 from evalfacts_aggregator.tables import RANKED, attempt_results, case_results
@@ -17,7 +18,7 @@ from evalfacts_aggregator.tables import RANKED, attempt_results, case_results
 async def page_of_cases(
     db: Database,
     query: AnySelect,
-    request: pb.ListCaseResultsRequest | pb.ListMatrixRowsRequest,
+    request: pb.ListCaseResultsRequest | ListMatrixRowsRequest,
     weight: ColumnElement[int],
 ) -> tuple[Sequence[AnyRow], str]:
     c = case_results.c
