@@ -4,7 +4,7 @@ UV := $(if $(shell command -v uv),uv,.tools/uv/bin/uv)
 # For the tests and benchmarks that make environments of their own.
 export PATH := $(PATH):$(CURDIR)/.tools/uv/bin
 
-.PHONY: install demo test lint stubs bench bench-cases bench-comparison bench-logs bench-python bench-audit test-real-model environment servers browser
+.PHONY: install demo test lint stubs bench bench-cases bench-comparison bench-console bench-logs bench-python bench-audit test-real-model environment servers browser
 
 install: environment servers
 
@@ -34,6 +34,9 @@ bench-audit: install
 
 bench-cases: install
 	$(BIN)/python -m benchmarks.case_files $(ARGS)
+
+bench-console: install
+	$(BIN)/python -m benchmarks.console $(ARGS)
 
 bench-comparison: install
 	$(BIN)/python -m benchmarks.simulation

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from itertools import groupby
 
-from evalfacts.rules.promotion import bare_quote
+from evalfacts.rules.promotion import bare_quote, exchange_at
+from evalfacts.v1.executor_pb2 import Attempt
 
 
 def marked(text: str, quotes: Iterable[str]) -> list[tuple[str, bool]]:
@@ -19,3 +20,22 @@ def marked(text: str, quotes: Iterable[str]) -> list[tuple[str, bool]]:
         start, at = at, at + len(list(run))
         pieces.append((text[start:at], bool(is_quoted)))
     return pieces
+
+
+def turn_with(attempt: Attempt, evidence: str) -> str:
+    """The anchor of the agent's first turn that holds the evidence, if one does."""
+    turns = {
+        f"turn-{at}": turn.content for at, turn in enumerate(attempt.messages) if turn.role == "assistant"
+    }
+    if not attempt.whole_conversation:
+        turns = {"answer": attempt.reply.answer, **turns}
+    quote = bare_quote(evidence).casefold()
+    return next((anchor for anchor, text in turns.items() if quote and quote in text.casefold()), "")
+
+
+def excerpt(attempt: Attempt, evidence: str) -> tuple[str, str]:
+    """A question and its answer: where the evidence is, or else the first. The last is mostly a goodbye."""
+    if not turn_with(attempt, evidence):
+        evidence = next((t.content for t in attempt.messages if t.role == "assistant" and t.content), "")
+    before, answer = exchange_at(attempt, evidence)
+    return before[-1].content if before else "", answer

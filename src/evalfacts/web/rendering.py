@@ -24,9 +24,8 @@ from evalfacts.client import (
 )
 from evalfacts.client.comparison_document import word
 from evalfacts.client.score_documents import not_assessable
-from evalfacts.rules.promotion import exchange_at
 from evalfacts.rules.rubric import UNMET
-from evalfacts.web.evidence import marked
+from evalfacts.web.evidence import excerpt, marked, turn_with
 
 STATIC = Path(__file__).with_name("static")
 # What is left of each text once a page's allowance is spent.
@@ -73,7 +72,8 @@ def _environment() -> Environment:
         address=address,
         share=share,
         marked=marked,
-        exchange_at=exchange_at,
+        excerpt=excerpt,
+        turn_with=turn_with,
         not_assessable=not_assessable,
         word=word,
         words=words,
