@@ -67,7 +67,7 @@ async def inherited(
     rank = func.rank().over(partition_by=(_c.attempt_id, _c.complete), order_by=evaluations.c.number.desc())
     earlier = (
         select(_c.attempt_id, _c.complete, _c.body, _c.revision, evaluations.c.number, rank.label("rank"))
-        .join(evaluations, evaluations.c.id == _EVALUATION)
+        .join_from(judgment_sets, evaluations, evaluations.c.id == _EVALUATION)
         .where(_OF_ATTEMPTS, evaluations.c.number < evaluation.number)
         .subquery()
     )
