@@ -1,5 +1,6 @@
 """The console's routes, and the server around them."""
 
+import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -18,6 +19,7 @@ from evalfacts.web.rendering import STATIC, compile_templates, render
 from evalfacts.web.visit import Handler, Visit, redirect
 
 _log = logging.getLogger(__name__)
+_PATIENCE_S = 120
 
 ROUTES: list[tuple[str, str, Handler]] = [
     ("GET", "/", runs.page),
@@ -82,7 +84,11 @@ class _Console:
         if request.method == "POST" and is_cross_site(request):
             return _problem(403, "That is not allowed", "The request came from another site.")
         try:
-            return await handler(request)
+            async with asyncio.timeout(_PATIENCE_S):
+                return await handler(request)
+        except TimeoutError:
+            text = f"There was no answer within {_PATIENCE_S} s. A change may have been made all the same."
+            return _problem(*_PROBLEMS["UNAVAILABLE"], text)
         except web.HTTPException as error:
             return _problem(error.status, error.reason.capitalize(), "There is no such page or action.")
         except Refused as refusal:

@@ -36,6 +36,11 @@ class Ruling:
         return hashlib.sha256(orjson.dumps(key_of(self.judgment))).hexdigest()[:16]
 
     @property
+    def quote(self) -> str:
+        """What to mark in the conversation. The evidence of a check on another field is not from there."""
+        return "" if self.rule.check.field else self.judgment.citation.claim or self.judgment.evidence
+
+    @property
     def is_open(self) -> bool:
         """Whether to offer an override. The judge service decides whether to take it."""
         return self.judgment.evaluator_kind != EVALUATOR_KIND_PROGRAM
@@ -53,9 +58,8 @@ class Judged:
 
     def quotes(self) -> list[str]:
         """What to mark in the conversation: the evidence against it, or if there is none, for it."""
-        judgments = [each.judgment for each in self.rulings]
-        unmet = [each for each in judgments if each.status in UNMET]
-        return [each.citation.claim or each.evidence for each in unmet or judgments][:_JUDGMENTS]
+        unmet = [each for each in self.rulings if each.judgment.status in UNMET]
+        return [each.quote for each in unmet or self.rulings][:_JUDGMENTS]
 
     async def blocks(self, api: Api, rulings: Sequence[Ruling]) -> dict[str, str]:
         """The text of the sources that these cite, by id."""
