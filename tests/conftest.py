@@ -1,4 +1,5 @@
 import asyncio
+import compileall
 import os
 import uuid
 from contextlib import AsyncExitStack
@@ -26,6 +27,9 @@ for name in list(os.environ):
 @pytest.fixture(scope="session")
 def stack(tmp_path_factory):
     """The Settings of a PostgreSQL and a NATS that this worker's tests share."""
+    # Under PYTHONDONTWRITEBYTECODE, each command that a test starts would compile the sources again.
+    for folder in ("src", "services"):
+        compileall.compile_dir(Path(__file__).parents[1] / folder, quiet=2)
     # The idle limit cleans up after a test run that is killed.
     settings = Settings(home=tmp_path_factory.mktemp("home"), actor="tester", idle_s=30)
     resources = AsyncExitStack()

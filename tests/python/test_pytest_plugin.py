@@ -56,11 +56,10 @@ async def test_each_case_is_a_test_of_one_run_that_xdist_workers_share(run_pytes
     assert failures["unsure"].startswith("pending:") and "kind: PENDING" in failures["unsure"]
 
 
-@pytest.mark.parametrize(
-    "selection", [["-k", "smoke or bad"], ["shop.eval.json::good", "shop.eval.json::bad"]]
-)
-async def test_only_the_selected_cases_run_and_all_in_one_run(run_pytest, agent, api, selection):
-    _, failures = await run_pytest(*selection)
+async def test_only_the_selected_cases_run_and_all_in_one_run(run_pytest, agent, api):
+    # The ids alone leave out the last case, and the words alone `unsure`.
+    ids = [f"shop.eval.json::{name}" for name in ("good", "bad", "unsure")]
+    _, failures = await run_pytest(*ids, "-k", "smoke or not (good or unsure)")
     assert failures.keys() == {call.body["case_id"] for call in agent.calls} == {"good", "bad"}
     assert len(await listed(api.executor.ListRuns, ListRunsRequest(), "runs")) == 1
 
