@@ -52,7 +52,8 @@ async def newest(
     connection: AsyncConnection, evaluation_id: str, attempt_ids: Sequence[str]
 ) -> dict[str, tuple[JudgmentSet, bool]]:
     """For each attempt that has one, the set in effect and whether the machines have spoken in it."""
-    rows = await connection.execute(_NEWEST.where(evaluation_id == _EVALUATION), {"attempt_ids": attempt_ids})
+    query = _NEWEST.where(_EVALUATION == evaluation_id)  # noqa: SIM300
+    rows = await connection.execute(query, {"attempt_ids": attempt_ids})
     return {row.attempt_id: (JudgmentSet.FromString(row.body), row.complete) for row in rows}
 
 
