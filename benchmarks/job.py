@@ -6,7 +6,7 @@ It is written once, as a suite file, which every contestant reads.
 import math
 
 # Calls open at once, to the agent and to the judge each. DeepEval has its own best value.
-CONCURRENCY = 64
+CONCURRENCY = 128
 # The ids of the rubric in benchmarks.logs.
 LOG_RULES = [f"rule-{number}" for number in range(30)]
 

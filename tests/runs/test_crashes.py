@@ -7,6 +7,7 @@ import shutil
 import signal
 from collections import Counter
 
+import psutil
 import pytest
 
 from evalfacts.local.session import stop
@@ -136,3 +137,21 @@ async def test_a_run_outlives_its_servers(cli, serve, tmp_path, fault):
         await asyncio.to_thread(stop, Settings(home=home, actor="tester"))
     assert finished.json()["attempts"] == {"product": 20, "infrastructure": 0, "unknown": 0, "canceled": 0}
     assert (finished.returncode, len(agent.calls), sent_twice(agent)) == (0, 20, [])
+
+
+@pytest.mark.skipif(os.cpu_count() == 1, reason="there is no second core")
+async def test_a_large_run_has_a_second_judge_which_ends_with_the_command(cli, serve, tmp_path):
+    agent, judge = await serve(lambda call: OK), await held_after(serve, 0, verdict)
+    write_suite(tmp_path, agent, judge, n=2500)
+    process = await cli.start("run", "suite.json")
+    await until(judge.is_holding)
+    (second,) = await until(
+        lambda: [
+            child
+            for child in psutil.Process(process.pid).children()
+            if child.cmdline()[-1:] == ["evalfacts.local.second_judge"] and child.num_threads() > 2
+        ]
+    )
+    process.kill()
+    await until(lambda: not second.is_running() or second.status() == psutil.STATUS_ZOMBIE)
+    assert judge.most_open == 4

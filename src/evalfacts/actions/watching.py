@@ -38,7 +38,8 @@ async def watch(
     settling = asyncio.create_task(until_settled(api, run.id, follow, say))
     stopping = asyncio.create_task(_pause_when_asked(api, run, stop, say))
     try:
-        done, _ = await asyncio.wait([settling, stopping], return_when=asyncio.FIRST_COMPLETED)
+        async with session.workers_for(run.planned):
+            done, _ = await asyncio.wait([settling, stopping], return_when=asyncio.FIRST_COMPLETED)
         (settling if settling in done else stopping).result()
     finally:
         settling.cancel()

@@ -4,7 +4,13 @@ import asyncio
 import importlib
 import os
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    nullcontext,
+)
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -12,12 +18,15 @@ from evalfacts.errors import Refused
 from evalfacts.local.daemon import unavailable
 from evalfacts.local.locks import locked
 from evalfacts.local.postgres import ADMIN
+from evalfacts.local.second_judge import second_judge
 from evalfacts.local.stack import Stack
 from evalfacts.settings import DEFAULT_ADDRESSES, SERVICES, Settings
 
 if TYPE_CHECKING:
     from evalfacts.client.api import Api
 
+# Attempts. Starting one costs as much CPU as judging some 3,000.
+_WORTH_A_SECOND_JUDGE = 5000
 _SERVICE_MODULES = ("evalfacts.runtime.host", *(f"evalfacts_{service}.app" for service in SERVICES))
 
 
@@ -28,6 +37,12 @@ class Session:
     pool: str
     address: str
     settings: Settings
+
+    def workers_for(self, attempts: int) -> AbstractAsyncContextManager[None]:
+        """Adds what pays for so much work, where the services are this process's own."""
+        if self.pool and attempts >= _WORTH_A_SECOND_JUDGE and (os.cpu_count() or 1) > 1:
+            return second_judge(self.settings)
+        return nullcontext()
 
 
 @asynccontextmanager
@@ -77,6 +92,8 @@ async def local_servers(settings: Settings, imports: Sequence[str] = ()) -> Asyn
     """Keeps the stack up and migrated, and gives its URLs. `imports` are loaded while the servers start."""
     stack = _stack(settings)
     with stack.in_use():
+        if not stack.postgres.folder.exists():  # a new home, which will be migrated
+            imports = (*imports, "alembic.command")
         starter = stack.begin_start()
         for module in ("evalfacts.runtime.migrate", *imports):
             importlib.import_module(module)

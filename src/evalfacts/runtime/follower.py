@@ -119,5 +119,5 @@ class Follower:
                 for message in messages:
                     await message.ack()
             # The first fact is read at once; a stream of them is read in batches.
-            await asyncio.sleep(min(0.1, 0.003 * count))
+            await asyncio.sleep(min(0.3, 0.002 * count))
         del self._tasks[run]
