@@ -11,14 +11,28 @@ import sys
 from pathlib import Path
 
 DOCS = Path(__file__).parents[2] / "docs"
+PAGES = sorted(path.name for path in DOCS.glob("*.md"))
 
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 _FILE_NAME = re.compile(r"# ([\w.-]+\.\w+)\n")
 
 
+def text_of(page):
+    return (DOCS / page).read_text()
+
+
+def blocks(page, language):
+    return [code for shown, code in _BLOCK.findall(text_of(page)) if shown == language]
+
+
+def shown_status(command):
+    status = re.search(r"# exits (\d+)", command)
+    return int(status[1]) if status else 0
+
+
 async def run_examples(cli, page, replace=None):
     """`replace` maps text in the page, such as a server's address, to the test's own. Returns the output."""
-    text = (DOCS / page).read_text()
+    text = text_of(page)
     for shown, real in (replace or {}).items():
         text = text.replace(shown, real)
     script, commands = "", []
@@ -37,7 +51,6 @@ async def run_examples(cli, page, replace=None):
     for command in commands:
         program, *arguments = shlex.split(command, comments=True)
         done = await cli(*arguments, program=Path(sys.executable).with_name(program))
-        status = re.search(r"# exits (\d+)$", command)
-        assert done.returncode == (int(status[1]) if status else 0), f"{command}\n{done.stdout}{done.stderr}"
+        assert done.returncode == shown_status(command), f"{command}\n{done.stdout}{done.stderr}"
         output += done.stdout
     return output
