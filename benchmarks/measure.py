@@ -29,15 +29,16 @@ def measure(
     """The clock stops when the command ends. CPU is counted until its daemons have stopped too."""
     # Daemons then become our children, and so their CPU time is added to ours.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    others = set(psutil.Process().children(recursive=True))
+    others = set(psutil.Process().children())
     samples, ended = [0], threading.Event()
 
     def started() -> list[psutil.Process]:
-        return [process for process in psutil.Process().children(recursive=True) if process not in others]
+        new = [child for child in psutil.Process().children() if child not in others]
+        return [*new, *(process for child in new for process in _descendants(child))]
 
     def sample() -> None:
         # Often at first, for short jobs; then seldom, since sampling takes CPU from the contestant.
-        while not ended.wait(min(0.05 * len(samples), 0.5)):
+        while not ended.wait(min(0.25 * len(samples), 1.5)):
             samples.append(sum(map(_memory, started())))
 
     threading.Thread(target=sample, daemon=True).start()
@@ -50,6 +51,12 @@ def measure(
         stop_daemons()
     psutil.wait_procs(started(), timeout=30)
     return finished, Cost(seconds, _children_cpu() - cpu_before, max(samples))
+
+
+def _descendants(process: psutil.Process) -> list[psutil.Process]:
+    with suppress(psutil.NoSuchProcess):
+        return process.children(recursive=True)
+    return []
 
 
 def _memory(process: psutil.Process) -> int:

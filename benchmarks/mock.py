@@ -11,7 +11,6 @@ from functools import cache
 
 import orjson
 import uvloop
-from aiohttp import web
 
 from benchmarks.job import LOG_RULES, answer_to
 
@@ -25,6 +24,8 @@ _VERDICT = {
 _VERDICT_TEXT = orjson.dumps(_VERDICT).decode()
 
 _MISSED = re.compile(rb"MISSES (rule-\d+)")
+_LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
+_RESPONSE = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
 
 counts: Counter[str] = Counter()
 
@@ -44,13 +45,11 @@ def _rubric_verdict(missed: str) -> str:
     return orjson.dumps(verdict).decode()
 
 
-async def handle(request: web.BaseRequest) -> web.Response:
-    role = request.path.split("/")[1]
+def reply_to(role: str, body: bytes) -> bytes:
     if role == "counts":
-        reply = web.json_response(counts)
+        reply = orjson.dumps(counts)
         counts.clear()
         return reply
-    body = await request.read()
     counts[role] += 1
     content = _VERDICT_TEXT
     if role == "agent":
@@ -66,13 +65,28 @@ async def handle(request: web.BaseRequest) -> web.Response:
         "choices": [choice],
         "usage": usage,
     }
-    return web.Response(body=orjson.dumps(completion), content_type="application/json")
+    return orjson.dumps(completion)
+
+
+class Connection(asyncio.Protocol):
+    """Just enough HTTP. A real server would take its CPU from a contestant that uses both cores."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        self._transport, self._received = transport, b""
+
+    def data_received(self, data: bytes) -> None:
+        self._received += data
+        head, end, body = self._received.partition(b"\r\n\r\n")
+        if end and len(body) >= int(_LENGTH.search(head)[1]):
+            self._received = b""
+            reply = reply_to(head.split(b" ", 2)[1].split(b"/")[1].decode(), body)
+            self._transport.write(_RESPONSE % (len(reply), reply))
 
 
 async def main() -> None:
     listener = socket.create_server(("127.0.0.1", 0))
     loop = asyncio.get_running_loop()
-    server = await loop.create_server(web.Server(handle, access_log=None), sock=listener, backlog=1024)
+    server = await loop.create_server(Connection, sock=listener, backlog=1024)
     print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
     await server.serve_forever()
 

@@ -47,7 +47,7 @@ def bench(url: str, attempts: int, folder: Path, settings: Settings) -> None:
     }
     suite = job.suite(url, attempts)
     exact, pattern, polite = suite.pop("criteria")
-    # Only the attempts that will be overridden have a rule for the model, so no rejudge calls it.
+    # Only the attempts that will be overridden have a rule for the model, and only --all asks it again.
     for case in suite["cases"][: OVERRIDES // suite["n"]]:
         case["criteria"] = [polite]
     (folder / "suite.json").write_text(json.dumps({**suite, "criteria": [exact, pattern]}))
@@ -61,16 +61,20 @@ def bench(url: str, attempts: int, folder: Path, settings: Settings) -> None:
 
     # Each rejudge flips nearly every verdict, which is the most that its report can have to count.
     never = {**pattern, "check": {"regex": r"\d+ weeks"}}
-    for name, criteria, flags, failed in [
-        ("one checker changed", [exact, never], [], attempts),
-        ("every checker run again", [exact, pattern], ["--all"], len(times)),
+    for name, criteria, flags, failed, calls in [
+        ("one checker changed", [exact, never], [], attempts, 0),
+        ("every checker run again", [exact, pattern], ["--all"], len(times), len(times)),
     ]:
         (folder / "suite.json").write_text(json.dumps({**suite, "criteria": criteria}))
         command = [COMMAND, "rejudge", "latest", "--suite", "suite.json", *flags, "--format", "json"]
         # The servers are up already, so the memory is the command's own, with the four services in it.
         finished, cost = measure(command, lambda: None, **options)
         report = json.loads(finished.stdout or sys.exit(finished.stderr))
-        if (report["decided"], report["failed"], report["changes"]["calls_made"]) != (attempts, failed, 0):
+        if (report["decided"], report["failed"], report["changes"]["calls_made"]) != (
+            attempts,
+            failed,
+            calls,
+        ):
             sys.exit(f"The rejudge did not do the job: {report['reason']}")
         print(
             f"{attempts:,} attempts: {name}: {attempts / cost.seconds:,.0f} attempts/s (target: 2,000),"
