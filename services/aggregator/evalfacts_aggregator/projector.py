@@ -58,7 +58,8 @@ class Projector:
         report, count = await self.catch_up(project, run_id, seconds=1)
         while not report.caught_up:
             report, count = await self.catch_up(project, run_id, seconds=1)
-        return count
+        # The count sets the pause before the next batch, and the last batch should not wait.
+        return count if report.planned - report.judged > count else 0
 
     def watch(self, run_id: str, queue: asyncio.Queue[Report]) -> None:
         """From now on the queue gets each summary of the run that this process makes."""

@@ -234,6 +234,6 @@ end $$;
 -- Makes a run's slots from each case's N and the number of them that can be filled.
 create function add_slots(p_run text, p_n integer[], p_fillable integer[]) returns void language sql as $$
     insert into slots (run_id, case_index, slot, n, position)
-    select p_run, c.number - 1, slot, c.n, row_number() over (order by slot, c.number) - 1
+    select p_run, c.number - 1, slot, c.n, row_number() over (order by (c.number - 1) / 64, slot, c.number) - 1
     from unnest(p_n, p_fillable) with ordinality as c (n, fillable, number), generate_series(0, c.fillable - 1) slot
 $$;

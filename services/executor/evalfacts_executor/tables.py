@@ -69,7 +69,8 @@ slots = Table(
     Column("case_index", Integer, primary_key=True),
     Column("slot", Integer, primary_key=True),
     Column("n", Integer, nullable=False),
-    # The order of dispatch: every case's first slot, then every case's second.
+    # The order of dispatch: in rounds over 64 cases at a time. A round keeps one case's failures from looking
+    # like an outage, and a small group keeps down the cases that each batch of results touches.
     Column("position", BigInteger, nullable=False),
     CheckConstraint("slot >= 0 and slot < n", name="a_case_has_n_slots"),
     # Partial, so that checking a start's key cannot use it. See runtime.database.unindexed.
