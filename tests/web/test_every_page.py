@@ -48,6 +48,8 @@ async def hostile_pages(shop, api, page):
         f"/runs/{run}/calibration": [REASON, NOTE],
         f"/runs/{run}/plan": [SUITE],
         f"/attempts/{attempt}": [SUITE, CASE, ANSWER, ARGUMENT, NOTE, REASON],
+        f"/attempts/{attempt}?evaluation=1": [ANSWER, "This is evaluation 1"],
+        f"/attempts/{attempt}/text": [SUITE, ANSWER, ARGUMENT],
         judgment: [ANSWER, REASON],
         f"/compare?baseline={baseline}&run={run}": [ANSWER, CASE[:70]],
         "/catalog": [SUITE[:70]],

@@ -69,7 +69,28 @@ async def test_runs_are_filtered_by_suite_result_and_type(signed_in, shop):
         [2, 0],
         [0],
     ]
-    assert "100% with 0 red-line hits. 0% with 1 red-line hit." in await get(signed_in, "/")
+    for query in ({}, {"result": "pass"}):
+        assert "100% with 0 red-line hits. 0% with 1 red-line hit." in await get(signed_in, "/", **query)
+
+
+async def test_a_suites_chart_reaches_past_the_page_and_has_only_finished_runs(
+    signed_in, shop, api, serve, monkeypatch
+):
+    monkeypatch.setattr("evalfacts.web.runs._RUNS", 2)
+    for answer in ("The secret.", "Yes.", "Yes."):
+        await shop.run({"a": answer})
+    await run_suite(api, suite_for(await serve(lambda call: 401), name="shop"), 1)
+    text = await get(signed_in, "/", suite="shop")
+    assert text.count('href="/runs/') == 2
+    assert re.findall(r"(\d+)% with \d", text) == ["0", "100", "100"]
+
+
+async def test_every_intent_can_be_reached(signed_in, api, serve):
+    names = [f"intent-{at}" for at in range(32)]
+    suite = suite_for(await serve(lambda call: OK), intents=dict.fromkeys(names, ""))
+    report = await run_suite(api, suite, [Case(id=name, input="q", intent=name) for name in names])
+    address = link(await get(signed_in, f"/runs/{report.run.id}"), "2 more intents")
+    assert (await (await signed_in.get(address)).text()).count("attempts?intent=") == 32
 
 
 async def test_a_paused_run_gives_its_cause_and_the_command(signed_in, api, serve):
@@ -86,6 +107,7 @@ async def test_a_bad_address_gets_a_plain_page(signed_in, shop):
     unknown += [
         "/compare?baseline=f00&run=f00",
         "/catalog/item?suite=none",
+        "/catalog/suite?suite=none",
         "/catalog/item?suite=shop&number=7",
     ]
     wrong = [
@@ -97,6 +119,7 @@ async def test_a_bad_address_gets_a_plain_page(signed_in, shop):
     ]
     assert [(await signed_in.get(path)).status for path in unknown] == [404] * len(unknown)
     assert [(await signed_in.get(path)).status for path in wrong] == [400] * len(wrong)
+    assert "Not found" in await (await signed_in.get("/static/nothing")).text()
     for path in ("/runs/%00", "/?suite=%00", "/attempts/%ED%A0%80", "/catalog/suite?suite=%00"):
         assert (await signed_in.get(path)).status < 500, path
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
 
 from aiohttp import web
 
@@ -13,7 +14,7 @@ from evalfacts.client.api import Connection
 from evalfacts.errors import Refused, invalid
 from evalfacts.rules.reply import clean
 from evalfacts.settings import Settings
-from evalfacts.web import attempt, attempts, catalog, clusters, compare, review, run, runs
+from evalfacts.web import attempt, attempts, catalog, clusters, compare, review, run, runs, uncut
 from evalfacts.web.access import HEADERS, Access, is_cross_site
 from evalfacts.web.rendering import STATIC, compile_templates, render
 from evalfacts.web.visit import Handler, Visit, redirect
@@ -32,6 +33,7 @@ ROUTES: list[tuple[str, str, Handler]] = [
     ("GET", "/runs/{run}/review", review.queue_page),
     ("GET", "/runs/{run}/calibration", review.calibration_page),
     ("GET", "/attempts/{attempt}", attempt.page),
+    ("GET", "/attempts/{attempt}/text", uncut.page),
     ("GET", "/attempts/{attempt}/judgments/{judgment}", review.judgment_page),
     ("POST", "/attempts/{attempt}/judgments/{judgment}", review.decide),
     ("GET", "/compare", compare.page),
@@ -67,7 +69,8 @@ class _Console:
     def application(self) -> web.Application:
         app = web.Application(middlewares=[self._guard])
         app.on_response_prepare.append(_add_headers)
-        app.router.add_static("/static", STATIC)
+        for file in STATIC.iterdir():
+            app.router.add_get(f"/static/{file.name}", partial(_static, file))
         app.router.add_post("/sign-in", self._sign_in)
         for method, path, handler in ROUTES:
             app.router.add_route(method, path, partial(self._visit, handler))
@@ -127,6 +130,10 @@ class _Console:
         }
         values = {**request.query, **form, **request.match_info}
         return await handler(Visit(self.connection.api(settings.project, actor), values, context, self._pool))
+
+
+async def _static(file: Path, request: web.Request) -> web.FileResponse:
+    return web.FileResponse(file)
 
 
 async def _form(request: web.Request) -> dict[str, str]:

@@ -10,8 +10,9 @@ import orjson
 from aiohttp import web
 
 from evalfacts.client.api import Api, get_all
-from evalfacts.client.story import Story, gather_story
+from evalfacts.client.story import Judging, Story, gather_story
 from evalfacts.client.words import count, outcome_word
+from evalfacts.errors import not_found
 from evalfacts.rules.bindings import is_persons, key_of
 from evalfacts.rules.rubric import UNMET, criteria_of
 from evalfacts.rules.template import case_values, render
@@ -48,9 +49,10 @@ class Ruling:
 
 @dataclass(frozen=True)
 class Judged:
-    """An attempt as its run's current evaluation has it."""
+    """An attempt as one evaluation of its run has it."""
 
     story: Story
+    judging: Judging | None
     plan: Plan
     case: Case
     # Worst first.
@@ -76,20 +78,30 @@ class Judged:
         return {source.id: source.text for source in sources if source.text}
 
 
-async def read_judged(api: Api, attempt_id: str) -> Judged:
+def judging_in(story: Story, evaluation: str) -> Judging | None:
+    """By the evaluation's id or number, or else the current one."""
+    for judging in reversed(story.judgings):
+        if evaluation in ("", judging.evaluation.id, str(judging.evaluation.number)):
+            return judging
+    if evaluation:
+        raise not_found("evaluation", evaluation)
+    return None
+
+
+async def read_judged(api: Api, attempt_id: str, evaluation: str = "") -> Judged:
     story = await gather_story(api, attempt_id)
-    plan, current = story.plan, story.judgings[-1] if story.judgings else None
-    case = (current or story).case.case
-    if current and current.evaluation.plan_id != plan.id:
-        plan = await api.planner.GetPlan(GetPlanRequest(plan_id=current.evaluation.plan_id))
+    plan, judging = story.plan, judging_in(story, evaluation)
+    case = (judging or story).case.case
+    if judging and judging.evaluation.plan_id != plan.id:
+        plan = await api.planner.GetPlan(GetPlanRequest(plan_id=judging.evaluation.plan_id))
     rules, values = {rule.id: rule for rule in criteria_of(plan.content.suite, case)}, case_values(case)
     for rule in rules.values():
         rule.text = render(rule.text, defaultdict(str, values))
     rulings = [
         Ruling(judgment, rules.get(judgment.criterion_id, Criterion(id=judgment.criterion_id)))
-        for judgment in (current.sets[-1].judgments if current and current.sets else ())
+        for judgment in (judging.sets[-1].judgments if judging and judging.sets else ())
     ]
-    return Judged(story, plan, case, sorted(rulings, key=_rank))
+    return Judged(story, judging, plan, case, sorted(rulings, key=_rank))
 
 
 def _rank(ruling: Ruling) -> tuple[bool, ...]:
@@ -127,7 +139,8 @@ def timeline(story: Story) -> list[tuple[timedelta, str]]:
 
 
 async def page(visit: Visit) -> web.Response:
-    judged, first = await read_judged(visit.api, visit["attempt"]), visit.number("first")
+    judged = await read_judged(visit.api, visit["attempt"], visit["evaluation"])
+    first = visit.number("first")
     rulings = judged.rulings[first : first + _JUDGMENTS]
     return visit.page(
         "attempt.html",

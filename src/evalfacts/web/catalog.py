@@ -46,6 +46,10 @@ async def suite_page(visit: Visit) -> web.Response:
         ),
         planner.ListRevisions(pb.ListRevisionsRequest(key=key, page_size=_ROWS, page_token=visit["page"])),
     )
+    if not drafts.drafts and not revisions.revisions and not visit["drafts"]:
+        of_any_kind = pb.ListRevisionsRequest(key=pb.ItemKey(suite=key.suite), history=True, page_size=1)
+        if not (await planner.ListRevisions(of_any_kind)).revisions:
+            raise not_found("suite", key.suite)
     return visit.page("catalog_suite.html", key=key, drafts=drafts, revisions=revisions)
 
 

@@ -25,7 +25,7 @@ from evalfacts.client import (
 from evalfacts.client.comparison_document import word
 from evalfacts.client.score_documents import not_assessable
 from evalfacts.rules.rubric import UNMET
-from evalfacts.web.evidence import excerpt, marked, turn_with
+from evalfacts.web.evidence import excerpt, from_near, marked, texts_with, turn_with
 
 STATIC = Path(__file__).with_name("static")
 # What is left of each text once a page's allowance is spent.
@@ -73,6 +73,8 @@ def _environment() -> Environment:
         share=share,
         marked=marked,
         excerpt=excerpt,
+        from_near=from_near,
+        texts_with=texts_with,
         turn_with=turn_with,
         not_assessable=not_assessable,
         word=word,

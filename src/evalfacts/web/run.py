@@ -22,6 +22,8 @@ _RED_LINES = 5
 _EXAMPLES = 3
 _EVALUATIONS = 50
 _CHANGES = 20
+# Of each table of compliance: at first, and when all are asked for.
+_ROWS, _MOST_ROWS = 30, 200
 
 
 async def _overview(api: Api, report: Report, page_token: str = "") -> dict[str, Any]:
@@ -49,11 +51,12 @@ async def _overview(api: Api, report: Report, page_token: str = "") -> dict[str,
 
 async def page(visit: Visit) -> web.Response:
     overview = await _overview(visit.api, await visit.report(), visit["page"])
-    return visit.page("run.html", **overview, first_column=visit.number("column"))
+    rows = _MOST_ROWS if visit["rows"] else _ROWS
+    return visit.page("run.html", **overview, first_column=visit.number("column"), table_rows=rows)
 
 
 async def report_html(api: Api, report: Report) -> str:
-    return render_file("run.html", **await _overview(api, report), first_column=0)
+    return render_file("run.html", **await _overview(api, report), first_column=0, table_rows=_MOST_ROWS)
 
 
 async def plan_page(visit: Visit) -> web.Response:
