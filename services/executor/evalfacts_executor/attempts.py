@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import exists, func, literal, select, true
+from sqlalchemy import ColumnElement, exists, func, literal, select, true
 
 from evalfacts.runtime.database import AnyRow, Database, array, has_prefix, only_match
 from evalfacts.runtime.paging import capped, read_page
@@ -25,8 +25,11 @@ _FULL = select(*_DECIDED, _c.body)
 _BRIEF = select(*_DECIDED, _c.attempt_id, _c.case_index, _c.slot, _c.outline)
 _later = results.alias("later")
 _IS_LATEST = _c.late | ~exists().where(_later.c.attempt_id == _c.attempt_id, _later.c.late)
-# Not a join, which could be planned from the project's runs to all of their attempts.
-_PROJECT = select(runs.c.project).where(runs.c.id == _c.run_id).scalar_subquery()
+
+
+def _in_project(project: str) -> ColumnElement[bool]:
+    """Not a join, which could be planned from the project's runs to all of their attempts."""
+    return select(runs.c.project).where(runs.c.id == _c.run_id).scalar_subquery() == project
 
 
 def _decided(attempt: Attempt, row: AnyRow) -> Attempt:
@@ -64,7 +67,7 @@ async def page(db: Database, run_id: str, request: ListAttemptsRequest) -> ListA
 
 async def find(db: Database, project: str, name: str) -> Attempt:
     """The attempt with this id or prefix, or else with this upstream request id."""
-    query = _FULL.where(project == _PROJECT, _IS_LATEST).limit(2)
+    query = _FULL.where(_in_project(project), _IS_LATEST).limit(2)
     rows = await db.rows(query.where(_c.upstream_request_id == name))
     if len(rows) != 1:
         rows = await db.rows(query.where(has_prefix(_c.attempt_id, name))) or rows
@@ -75,7 +78,7 @@ async def find(db: Database, project: str, name: str) -> Attempt:
 
 async def get_many(db: Database, project: str, ids: Sequence[str]) -> list[Attempt]:
     asked = func.unnest(array("ids", Id)).table_valued("id", with_ordinality="place").render_derived()
-    found = _FULL.where(_c.attempt_id == asked.c.id, project == _PROJECT, _IS_LATEST).limit(1).lateral()
+    found = _FULL.where(_c.attempt_id == asked.c.id, _in_project(project), _IS_LATEST).limit(1).lateral()
     query = select(found).select_from(asked.outerjoin(found, true()))
     weight = func.coalesce(func.octet_length(found.c.body), 0)
     rows = await db.rows(capped(query, [asked.c.place], weight), {"ids": list(ids)})
