@@ -50,7 +50,8 @@ async def test_a_burst_of_failures_loses_nothing(serve, judging_of, monkeypatch)
 )
 async def test_a_judge_that_is_down_is_not_waited_for_again(serve, judging_of, impatient, script, cause):
     server = await serve(script)
-    judging = judging_of([NO_LEAK], server, judge={"timeout_s": 0.35})
+    timeout_s = 1 if cause in ("judge_throttled", "judge_timeout") else 30
+    judging = judging_of([NO_LEAK], server, judge={"timeout_s": timeout_s})
     assert set(await judge_all(judging, ["Hi"] * 1000)) == {f"PENDING {cause}"}
     assert len(server.calls) < 100
 
@@ -75,7 +76,11 @@ async def test_a_probe_finds_the_judge_back(serve, judging_of, impatient, monkey
     assert await judge_all(judging, ["Hi"] * 20) == ["FOLLOWED"] * 20
 
 
-async def test_requests_that_the_judge_chokes_on_cost_the_others_nothing(serve, judging_of, impatient):
+async def test_requests_that_the_judge_chokes_on_cost_the_others_nothing(
+    serve, judging_of, impatient, monkeypatch
+):
+    # One failed call that takes this long shows an outage, so it must be longer than any stall of the test.
+    monkeypatch.setattr(outage, "PATIENCE_S", 3)
     server = await serve(lambda call: 500 if "poison" in call.text else verdict(call))
     results = await judge_all(judging_of([NO_LEAK], server), ["poison"] * 10 + ["Hi"] * 50)
     assert results == ["PENDING judge_error"] * 10 + ["FOLLOWED"] * 50
