@@ -30,7 +30,7 @@ async def second_judge(settings: Settings) -> AsyncIterator[None]:
     assert process.stdin
     try:
         process.stdin.write(
-            pickle.dumps(replace(settings, listen=settings.listen.replace(".sock", "-j.sock")))
+            pickle.dumps(replace(settings, listen=settings.listen.removesuffix(".sock") + "-j.sock"))
         )
         yield
         if process.returncode is None:
