@@ -32,6 +32,7 @@ import os
 from urllib.parse import quote
 
 def answer(input):
+    print("printed", quote(os.environ["FOR_PYTHON"]))
     if input == "fail":
         raise OSError("x" * 380 + quote(os.environ["FOR_PYTHON"]) + " echoed")
     return "echoed " + " ".join(os.environ.values())
@@ -192,7 +193,7 @@ async def test_no_secret_is_in_a_row_event_log_span_or_bundle(
         "text columns": (dump.stdout.encode(), "echoed"),
         "bytea columns": (bytea, "echoed Bearer [redacted]"),
         "events": (b"".join(each.data + str(each.headers).encode() for each in sent), run.id),
-        "logs": (logs.encode(), "Stopping"),
+        "logs": (logs.encode(), "bot:check printed: printed [redacted]"),
         "spans": (spans, run.id),
         "bundles": (b"".join(bundles), "echoed Bearer [redacted]"),
     }

@@ -15,6 +15,7 @@ from evalfacts.runtime.calls.exchange import Exchange, Failure, one_line, parse_
 from evalfacts.runtime.functions import child
 from evalfacts.runtime.functions.importer import CannotImport, Importer
 from evalfacts.runtime.functions.parameters import Parameter
+from evalfacts.runtime.functions.printout import Printout
 
 # For a worker's exit handlers, such as one that flushes traces.
 _GRACE_S = 2.0
@@ -31,10 +32,11 @@ class Worker:
 
     def __init__(self, importer: Importer, name: str, channel: socket.socket) -> None:
         self._name, self._ended = name, False
-        self._secrets = importer.secrets(name)
+        self._secrets = set(importer.secrets(name))
         # What a user's own function returns is theirs to see. Under `serve`, the secrets are the operator's.
         self._guards_results = importer.offer is not None
         self._redactor = Redactor(())
+        self._printout = Printout(name, shared=self._guards_results)
         self._writer: asyncio.StreamWriter | None = None
         self._watchdog: subprocess.Popen[bytes] | None = None
         # Not asyncio's subprocess, which forks: gRPC's threads do not survive that.
@@ -42,7 +44,8 @@ class Worker:
             [importer.interpreter, "-u", child.__file__, str(channel.fileno()), *importer.arguments(name)],
             env=importer.environment(name),
             stdin=subprocess.DEVNULL,
-            stdout=2,  # Standard output is the command's result.
+            stdout=self._printout.descriptor,
+            stderr=subprocess.STDOUT,
             pass_fds=[channel.fileno()],
             start_new_session=True,  # Ctrl-C must not reach an open call.
         )
@@ -72,8 +75,9 @@ class Worker:
         description = parse_json(ready.text)
         self.parameters = [Parameter(*each) for each in description["parameters"]]
         self.version = description["version"]
+        self._secrets.update(description["secrets"])
         if self._guards_results:
-            self._redactor = Redactor([*self._secrets, *description["secrets"]])
+            self._redactor = Redactor(self._secrets)
 
     @property
     def alive(self) -> bool:
@@ -84,7 +88,9 @@ class Worker:
         assert self._writer
         if self.alive:
             self._writer.write(child.frame(child.VALUE, arguments))
-        return await self._receive(timeout_s)
+        exchange = await self._receive(timeout_s)
+        self._printout.log(self._secrets)
+        return exchange
 
     async def _receive(self, timeout_s: float) -> Exchange:
         start = time.perf_counter()
@@ -120,7 +126,8 @@ class Worker:
         if kind == child.NOT_JSON:
             error = f"what it returned cannot be stored: {self._redactor.error(said)}"
             return Exchange(failure=Failure.NOT_JSON, error=error)
-        redact = Redactor([*self._secrets, *said["secrets"]]).error
+        self._secrets.update(said["secrets"])
+        redact = Redactor(self._secrets).error
         trace = redact(said["traceback"])[-20_000:].encode(errors="backslashreplace").decode()
         error = redact(said["error"]).strip()[:400] + said["place"]
         return Exchange(text=trace, failure=Failure.EXCEPTION, error=error)
@@ -141,6 +148,8 @@ class Worker:
             self._ended = True
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
+            self._printout.log(self._secrets)
+            self._printout.close()
             if self._writer:
                 self._writer.transport.abort()
             if self._watchdog and self._watchdog.stdin:

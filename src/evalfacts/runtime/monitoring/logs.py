@@ -23,7 +23,7 @@ def start_log(service: str, log_format: str, *, debugging: bool) -> None:
     logging.basicConfig(handlers=[handler], force=True)
     logging.captureWarnings(True)
     for package in ("evalfacts", f"evalfacts_{service}"):
-        logging.getLogger(package).setLevel(logging.INFO)
+        logging.getLogger(package).setLevel(logging.DEBUG if debugging else logging.INFO)
 
 
 def error_name(error: BaseException) -> str:
