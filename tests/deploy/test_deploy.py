@@ -1,5 +1,6 @@
 """What can be checked of an installation without the programs of `make k8s-check`."""
 
+import base64
 import os
 import re
 import subprocess
@@ -8,7 +9,9 @@ import asyncpg
 import pytest
 
 from evalfacts.local.session import admin_url
+from evalfacts.local.stack import Stack
 from evalfacts.runtime.offer_file import read_offer
+from evalfacts.runtime.storage import scram
 from evalfacts.runtime.storage.migrate import migrate
 from evalfacts.settings import SERVICES
 from tests.deploy.manifests import K8S, team_certificate
@@ -57,14 +60,40 @@ async def test_a_database_error_shows_no_password(login):
     assert "Cannot use PostgreSQL" in message and "same" not in message
 
 
-async def test_migrating_sets_a_new_password_though_no_schema_changes(stack, monkeypatch):
+@pytest.fixture
+async def owner(stack):
     connection = await asyncpg.connect(admin_url(stack))
-    try:
-        await connection.execute("alter role evalfacts_judge password null")
-        monkeypatch.setenv("EVALFACTS_JUDGE_DATABASE_PASSWORD", "it's 100% new")
-        assert await migrate(admin_url(stack)) == []
-        assert await connection.fetchval(
-            "select rolpassword from pg_authid where rolname = 'evalfacts_judge'"
-        )
-    finally:
-        await connection.close()
+    yield connection
+    await connection.close()
+
+
+def stored_password(owner):
+    return owner.fetchval("select rolpassword from pg_authid where rolname = 'evalfacts_judge'")
+
+
+def salt_of(verifier):
+    return base64.b64decode(re.split("[$:]", verifier)[2])
+
+
+async def test_migrating_sets_a_new_password_that_postgres_cannot_log(stack, owner, monkeypatch):
+    monkeypatch.setenv("EVALFACTS_JUDGE_DATABASE_PASSWORD", password := "it's 100% sesame")
+    assert await migrate(f"{admin_url(stack)}&log_statement=ddl") == []
+    log = Stack(stack.home, stack.idle_s).postgres.log.read_text()
+    assert "alter role evalfacts_judge password" in log and "sesame" not in log
+    stored = await stored_password(owner)
+    assert stored == scram.verifier(password, salt_of(stored), 4096)
+
+    monkeypatch.setenv("EVALFACTS_JUDGE_DATABASE_PASSWORD", given := scram.verifier("new", b"salt", 4096))
+    await migrate(admin_url(stack))
+    assert await stored_password(owner) == given
+
+
+# Plain; mapped and normalised; mapped to nothing; prohibited; unassigned; right to left, and mixed with it.
+@pytest.mark.parametrize(
+    "password",
+    ["a\\b\t", "Ⅸ\xa0e\u0301\xad", "\xad", "Ⅸ\x07", "Ⅸ😀", "א\xa0ב", "א\xa01", "אⅨב"],
+)
+async def test_a_verifier_is_the_one_that_postgres_would_make(owner, password):
+    await owner.execute(f"alter role evalfacts_judge password '{password}'")
+    theirs = await stored_password(owner)
+    assert scram.verifier(password, salt_of(theirs), 4096) == theirs

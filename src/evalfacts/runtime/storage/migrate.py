@@ -21,7 +21,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from evalfacts.errors import Refused
-from evalfacts.runtime.storage import tables
+from evalfacts.runtime.storage import scram, tables
 from evalfacts.runtime.storage.database import create_engine, role_of
 from evalfacts.settings import SERVICES
 
@@ -128,11 +128,13 @@ async def migrate(url: str, services: Sequence[str] = SERVICES) -> list[str]:
 async def _set_passwords(engine: AsyncEngine, services: Sequence[str]) -> None:
     """Also where no schema changed, since this is how an operator rotates one."""
     for service in services:
-        if password := os.environ.get(f"EVALFACTS_{service.upper()}_DATABASE_PASSWORD", "").replace(
-            "'", "''"
-        ):
+        if password := os.environ.get(f"EVALFACTS_{service.upper()}_DATABASE_PASSWORD"):
             async with engine.connect() as connection:
                 driver: Any = (await connection.get_raw_connection()).driver_connection
+                if not scram.VERIFIER.fullmatch(password):
+                    # A setting since PostgreSQL 16.
+                    iterations = await driver.fetchval("select current_setting('scram_iterations', true)")
+                    password = scram.verifier(password, os.urandom(16), int(iterations or 4096))
                 await driver.execute(f"{_ONE_MIGRATOR}; alter role {role_of(service)} password '{password}'")
 
 
