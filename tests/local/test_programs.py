@@ -1,5 +1,7 @@
 import pytest
 
+from evalfacts.cli import stack as commands
+from evalfacts.cli.commands.options import Format
 from evalfacts.errors import Refused
 from evalfacts.local import programs
 from evalfacts.local.session import local_servers
@@ -51,3 +53,16 @@ async def test_data_of_a_version_that_is_not_installed_is_refused(settings):
     with pytest.raises(Refused, match=r"needs PostgreSQL 99.*\n.*install postgresql.99"):
         async with local_servers(settings):
             pass
+
+
+async def test_without_local_servers_serve_and_migrate_name_the_settings(settings, monkeypatch):
+    data = Stack(settings.home, settings.idle_s).postgres.folder / "data"
+    data.mkdir(parents=True)
+    (data / "PG_VERSION").write_text("99\n")
+    monkeypatch.setenv("EVALFACTS_HOME", str(settings.home))
+    with pytest.raises(
+        Refused, match=r"^Set EVALFACTS_DATABASE_URL and EVALFACTS_NATS_URL\. .*\n.*not installed"
+    ):
+        await commands.serve("planner", "", Format.TEXT)
+    with pytest.raises(Refused, match=r"^Set EVALFACTS_DATABASE_URL\. "):
+        await commands.migrate(Format.TEXT)

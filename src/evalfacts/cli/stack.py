@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import replace
 
 from evalfacts.cli import terminal
@@ -53,7 +53,9 @@ async def migrate(output: Format) -> None:
     from evalfacts_planner.token_store import register
 
     settings, tokens = Settings.from_environment(), tokens_to_register()
-    async with nullcontext() if settings.database_url else local_servers(settings):
+    async with (
+        nullcontext() if settings.database_url else _local_for_want_of(settings, "EVALFACTS_DATABASE_URL")
+    ):
         url = settings.database_url or admin_url(settings)
         changed = await migrate_schemas(url)
         registered = await register(url, tokens) if tokens else []
@@ -70,7 +72,7 @@ async def _backing_servers(settings: Settings, service: str) -> AsyncIterator[Se
     from evalfacts.runtime.storage.migrate import outdated
 
     if not settings.database_url and not settings.nats_url:
-        async with local_servers(settings) as local:
+        async with _local_for_want_of(settings, "EVALFACTS_DATABASE_URL and EVALFACTS_NATS_URL") as local:
             yield local
         return
     if not settings.database_url or not settings.nats_url:
@@ -80,6 +82,18 @@ async def _backing_servers(settings: Settings, service: str) -> AsyncIterator[Se
         message = f"The {service}'s schema is missing or out of date. Run `evalfacts migrate` first."
         raise Refused(message, reason="SCHEMA_OUTDATED", code="FAILED_PRECONDITION")
     yield settings
+
+
+@asynccontextmanager
+async def _local_for_want_of(settings: Settings, unset: str) -> AsyncIterator[Settings]:
+    """If the local servers cannot start, as in a container, the operator has likely left a URL out."""
+    async with AsyncExitStack() as resources:
+        try:
+            local = await resources.enter_async_context(local_servers(settings))
+        except Refused as refusal:
+            refusal.message = f"Set {unset}. The default, the local stack, cannot be used:\n{refusal.message}"
+            raise
+        yield local
 
 
 async def _serve_until_stopped(output: Format, ready: object, text: str) -> None:
