@@ -81,14 +81,17 @@ async def test_a_baseline_decides_in_place_of_the_gate_and_shows_in_each_format(
     agent = await serve(lambda call: {"answer": "ok" if call.number < 20 else call.body["input"]})
     write_suite(cli, agent, n=10, gate={"min_pass_rate": 0})
     await cli("run", "suite.json")
-    done = await cli(
-        "run", "suite.json", "--baseline", "latest", "--format", "junit", "-o", "a.md", "-o", "a.csv"
-    )
+    files = ("-o", "a.md", "-o", "a.csv", "-o", "a.html")
+    done = await cli("run", "suite.json", "--baseline", "latest", "--format", "junit", *files)
     assert done.returncode == 1, done.stderr
     assert "Baseline: 10 of 10 passed. Now worse; cause: agent." in results(done.stdout.encode())[ODD][0].text
     markdown = (cli.cwd / "a.md").read_text()
     assert ("The gate fails" in markdown, "The gate passes" in markdown) == (True, False)
     assert [row["change"] for row in rows_of((cli.cwd / "a.csv").read_text())] == ["", "worse"]
+    page = (cli.cwd / "a.html").read_text()
+    for shown in ("Gate: <b>fail</b>", "regressed", "Baseline: 10/10 passed", "cause: agent", "Pass rate"):
+        assert shown in page
+    assert not any(markup in page for markup in ("<a ", "<form", "<script", "<b>&]]>", "Gate: <b>pass"))
 
 
 async def test_no_case_of_an_exploratory_plan_is_green(cli, serve):

@@ -65,7 +65,8 @@ async def print_report(
     async def html() -> bytes:
         from evalfacts.web.run import report_html  # slow to import
 
-        return (await report_html(api, report)).encode()
+        comparison = against.shown_in(ReportFormat.HTML) if against else None
+        return (await report_html(api, report, comparison)).encode()
 
     makers = {
         "json": formats.json,

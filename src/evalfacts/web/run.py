@@ -11,6 +11,7 @@ from evalfacts.client.catalog_diff import item_lines
 from evalfacts.client.results.report import changes_of
 from evalfacts.client.results.summary import Summary, unmet_criteria
 from evalfacts.v1.aggregator_pb2 import ListAttemptResultsRequest, Report
+from evalfacts.v1.compare_pb2 import Comparison
 from evalfacts.v1.executor_pb2 import CancelRunRequest, GetRunRequest
 from evalfacts.v1.judge_pb2 import ListEvaluationsRequest
 from evalfacts.v1.planner_pb2 import CatalogItem, GetPlanRequest
@@ -66,10 +67,11 @@ async def page(visit: Visit) -> web.Response:
     )
 
 
-async def report_html(api: Api, report: Report) -> str:
+async def report_html(api: Api, report: Report, comparison: Comparison | None = None) -> str:
     return render_file(
         "run.html",
         **await _overview(api, report),
+        comparison=comparison,
         matrix=await matrix.for_file(api, report),
         filters={},
         first_column=0,

@@ -22,7 +22,7 @@ from evalfacts.client.words.comparison import word
 from evalfacts.v1.compare_pb2 import ChangedCase, Comparison, ShownAttempt
 
 # How many changed cases each format diagnoses, unless the caller says.
-CASES_DIAGNOSED = {"text": 6, "markdown": 20, "json": 100}
+CASES_DIAGNOSED = {"text": 6, "markdown": 20, "html": 20, "json": 100}
 _COLOURS = {"regressed": "red", "worse": "red", "improved": "green", "better": "green"}
 _ROLE_STYLES = {"confound": "bold yellow", "variable": "cyan"}
 _ROWS_SHOWN = 8
