@@ -101,6 +101,25 @@ async def test_a_finished_run_is_listed_and_rerun_but_not_resumed(cli, serve, tm
     assert listed == [(second["run_id"], "pass"), (run_id, "pass")]
 
 
+async def test_a_rerun_that_could_not_be_judged_is_refused_before_any_call(cli, serve, tmp_path):
+    agent, judge = await serve(lambda call: {"answer": "ok"}), await serve(verdict)
+    (tmp_path / "checks.py").write_text("shared = own = lambda text: True")
+    suite = {
+        "name": "judged",
+        "agent": {"http": {"url": agent.url}},
+        "judge": {"base_url": judge.url, "model": "m", "api_key_env": "JUDGE_KEY"},
+        "criteria": [{"id": "kind", "text": "Is kind."}, {"id": "a", "check": {"python": "checks:shared"}}],
+        "cases": [{"input": "Hi", "criteria": [{"id": "b", "check": {"python": "checks:own"}}]}],
+    }
+    (tmp_path / "suite.json").write_text(json.dumps(suite))
+    assert (await cli("run", "suite.json", env={"JUDGE_KEY": "a-key"})).returncode == 0
+    (tmp_path / "checks.py").unlink()
+    refused = await cli("rerun", "latest")
+    assert (refused.returncode, len(agent.calls)) == (2, 1)
+    for named in ("JUDGE_KEY", "criterion a: cannot import checks:shared", "criterion b: cannot import"):
+        assert named in refused.stderr
+
+
 async def test_ctrl_c_lets_the_open_call_count_and_resume_makes_the_rest(cli, serve, tmp_path):
     called, release = asyncio.Event(), asyncio.Event()
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from uuid import uuid4
 
+from evalfacts.actions.preflight import check_rejudge
 from evalfacts.actions.watching import Say
 from evalfacts.client.api import Api
 from evalfacts.client.suites import SuiteFile
@@ -13,7 +14,7 @@ from evalfacts.client.words import count
 from evalfacts.errors import Fault, Refused, invalid
 from evalfacts.local.session import Session
 from evalfacts.v1.executor_pb2 import RUN_STATE_RUNNING, GetRunRequest, Run
-from evalfacts.v1.judge_pb2 import CheckRubricRequest, GetEvaluationRequest, RejudgeRequest
+from evalfacts.v1.judge_pb2 import GetEvaluationRequest, RejudgeRequest
 from evalfacts.v1.planner_pb2 import GetPlanRequest, GetRevisionRequest, Plan
 
 
@@ -59,10 +60,7 @@ async def _current_plan(api: Api, run: Run, sets: Sequence[str]) -> Plan:
                 return await suite_file.plan(api, rejudge_of_plan_id=run.plan_id)
             except Refused as refusal:
                 raise _without(folder, refusal) from None
-    if content.judge_calls or content.suite.citations.support:
-        preflight = await api.judge.CheckRubric(CheckRubricRequest(judge=content.suite.judge))
-        if faults := [Fault(problem.field, problem.message) for problem in preflight.problems]:
-            raise Refused("The run cannot be judged again.", reason="PREFLIGHT_FAILED", faults=faults)
+    await check_rejudge(api, plan)
     return plan
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 
+from evalfacts.actions.preflight import check_rerun
 from evalfacts.actions.running import cancel_run, resume_run, start_run
 from evalfacts.actions.watching import watch
 from evalfacts.cli import terminal
@@ -13,9 +14,8 @@ from evalfacts.cli.process import Exit
 from evalfacts.cli.reporting import print_report
 from evalfacts.cli.terminal.progress import showing_progress
 from evalfacts.cli.terminal.signals import stop_request
-from evalfacts.errors import Fault, Refused
 from evalfacts.local.session import Session, connect
-from evalfacts.v1.executor_pb2 import CheckAgentRequest, GetRunRequest, Run
+from evalfacts.v1.executor_pb2 import GetRunRequest, Run
 from evalfacts.v1.planner_pb2 import GetPlanRequest, Plan
 
 
@@ -32,11 +32,7 @@ async def rerun(run_id: str, labels: Mapping[str, str], replace_unknown: bool, o
         api = session.api
         earlier = await api.executor.GetRun(GetRunRequest(run_id=run_id))
         plan = await api.planner.GetPlan(GetPlanRequest(plan_id=earlier.plan_id))
-        preflight = await api.executor.CheckAgent(
-            CheckAgentRequest(agent=plan.content.suite.agent, import_path=plan.import_path)
-        )
-        if faults := [Fault(problem.field, problem.message) for problem in preflight.problems]:
-            raise Refused("The plan cannot run again.", reason="PREFLIGHT_FAILED", faults=faults)
+        await check_rerun(api, plan)
         return await start(session, plan, labels, replace_unknown, output, earlier)
 
 
