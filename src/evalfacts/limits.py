@@ -93,8 +93,10 @@ UPLOAD_BYTES = 4096 * MIB
 CALLS_PER_S = 500
 CALLS_BURST = 2000
 OPEN_CALLS = 500
-# The API tokens in force, the projects of one, and the days that one lasts unless told, and at most.
+# The API tokens in force, and those of one project past which its own admins can make no more.
 API_TOKENS = 10_000
+PROJECT_TOKENS = 500
+# The projects of one token, and the days that it lasts unless told, and at most.
 TOKEN_PROJECTS = 64
 TOKEN_DEFAULT_DAYS = 90
 TOKEN_DAYS = 3650

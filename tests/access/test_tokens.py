@@ -101,6 +101,25 @@ async def test_there_is_a_limit_to_the_tokens_in_force(guarded, monkeypatch):
     assert (await refusal_of(guarded.token("one more", {"a": "reader"}))).code == "RESOURCE_EXHAUSTED"
 
 
+async def test_a_projects_admin_cannot_use_up_the_tokens_of_others(guarded, project, monkeypatch):
+    monkeypatch.setattr(limits, "PROJECT_TOKENS", 3)
+    other = f"{project}-other"
+    access = guarded.api(await guarded.token("ada", {project: "admin", other: "admin"})).access
+
+    def create(*projects):
+        roles = dict.fromkeys(projects, pb.ROLE_READER)
+        return access.CreateToken(pb.CreateTokenRequest(name="one more", roles=roles))
+
+    await create(project)
+    last = await create(project)
+    refusal = await refusal_of(create(other, project))
+    assert refusal.code == "RESOURCE_EXHAUSTED" and f"project {project} has" in refusal.message
+    await create(other)
+    await access.RevokeToken(pb.RevokeTokenRequest(token_id=last.token.id))
+    await create(project)
+    assert await guarded.token("from the operator", {project: "reader"})
+
+
 async def test_revoking_a_token_ends_its_open_watch(guarded, project, serve, quick_checks):
     answer = asyncio.Event()
 

@@ -58,13 +58,23 @@ def _managed_by(caller: Caller) -> ColumnElement[bool]:
     return true() if ALL_PROJECTS in projects else _t.projects.contained_by(projects) & (_t.service == "")
 
 
+async def _require_room(connection: AsyncConnection, caller: Caller, request: pb.CreateTokenRequest) -> None:
+    """A project's admin gets a share, so that it cannot use up the room of the other projects."""
+    bounds: list[tuple[str, ColumnElement[bool], int]] = [("The installation", true(), limits.API_TOKENS)]
+    if ALL_PROJECTS not in administered(caller.token):
+        for project in request.roles:
+            bounds.append((f"The project {project}", _t.projects.contains([project]), limits.PROJECT_TOKENS))
+    counts = select(*(func.count().filter(counted) for _, counted, _ in bounds)).where(_IN_FORCE)
+    for (owner, _, limit), count in zip(bounds, (await connection.execute(counts)).one(), strict=True):
+        if count >= limit:
+            message = f"{owner} has {count:,} tokens in force, and the limit is {limit:,}. Revoke some."
+            raise Refused(message, reason="TOO_MANY_TOKENS", code="RESOURCE_EXHAUSTED")
+
+
 async def create(
     connection: AsyncConnection, caller: Caller, request: pb.CreateTokenRequest, secret: str, life: timedelta
 ) -> pb.Token:
-    count = select(func.count()).select_from(tokens).where(_IN_FORCE)
-    if (await connection.execute(count)).scalar_one() >= limits.API_TOKENS:
-        message = f"There are {limits.API_TOKENS:,} tokens in force, which is the limit. Revoke some."
-        raise Refused(message, reason="TOO_MANY_TOKENS", code="RESOURCE_EXHAUSTED")
+    await _require_room(connection, caller, request)
     # Otherwise an admin could renew its own token for ever. `least` skips a NULL.
     makers_end = select(_t.expires_at).filter_by(id=caller.token.id).scalar_subquery()
     new = insert(tokens).values(
