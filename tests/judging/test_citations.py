@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 from types import SimpleNamespace
@@ -8,11 +9,14 @@ from hypothesis import strategies as st
 
 from evalfacts import limits
 from evalfacts.errors import Refused
+from evalfacts.runtime.tasks import TRIES
 from evalfacts.v1.agent_pb2 import Reply, Source
 from evalfacts.v1.planner_pb2 import BatchGetSnapshotBlocksResponse
 from evalfacts_judge.citations import citations_of
+from evalfacts_judge.judging import Judging
 from evalfacts_judge.model import outage
-from tests.judging.helpers import attempt_of, by_person, check, judge, shown, words
+from evalfacts_judge.model.calls import Interrupted
+from tests.judging.helpers import attempt_of, by_person, check, judge, plan_of, shown, words
 from tests.support.mock_server import verdict
 
 INTEGRITY = check("citation_integrity", id="citation_integrity")
@@ -24,14 +28,14 @@ CITING = attempt_of("Tea is hot [1, 2]. Ice is cold [2][2].", sources=["About te
 class Planner:
     """Answers one block at a time, after failing as often as it is told to."""
 
-    def __init__(self, blocks, failures=0):
-        self.blocks, self.failures, self.asked = blocks, failures, []
+    def __init__(self, blocks, failures=0, code="UNAVAILABLE"):
+        self.blocks, self.failures, self.code, self.asked = blocks, failures, code, []
         self.api = SimpleNamespace(planner=self)
 
     async def BatchGetSnapshotBlocks(self, request, timeout):  # noqa: ASYNC109
         self.failures -= 1
         if self.failures >= 0:
-            raise Refused("The planner is away.", reason="UNAVAILABLE", code="UNAVAILABLE")
+            raise Refused("The planner is away.", reason=self.code, code=self.code)
         self.asked.append(name := request.block_ids[0])
         block = Source(id=name, text=self.blocks[name]) if name in self.blocks else Source()
         return BatchGetSnapshotBlocksResponse(blocks=[block])
@@ -87,9 +91,23 @@ async def test_every_cited_block_must_be_in_the_snapshot_which_is_read_once(judg
     assert planner.asked == ["1", "2"]
 
 
-async def test_a_lasting_planner_outage_is_pending(serve, judging_of, monkeypatch):
-    monkeypatch.setattr(outage, "PATIENCE_S", 0.1)
-    judging = judging_of([INTEGRITY, SUPPORT], await serve(verdict), api=Planner({}, 99).api, agent=FROZEN)
+async def test_a_lasting_planner_outage_is_waited_out(serve, judging_of, monkeypatch):
+    monkeypatch.setattr(outage, "PATIENCE_S", 0)  # That is for the judge model alone.
+    planner = Planner({"1": "Tea", "2": "Ice"}, failures=TRIES)
+    judging = judging_of([INTEGRITY, SUPPORT], await serve(verdict), api=planner.api, agent=FROZEN)
+    assert words(await judge(judging, CITING)) == ["FOLLOWED"] * 4
+
+
+async def test_a_judge_that_is_leaving_hands_back_what_waits_for_the_planner():
+    (leaving := asyncio.Event()).set()
+    judging = Judging(plan_of([INTEGRITY], agent=FROZEN), Planner({}, failures=99).api, leaving)
+    with pytest.raises(Interrupted):
+        await judge(judging, CITING)
+
+
+async def test_a_planner_that_keeps_refusing_leaves_citations_pending(serve, judging_of):
+    planner = Planner({}, failures=99, code="INTERNAL")
+    judging = judging_of([INTEGRITY, SUPPORT], await serve(verdict), api=planner.api, agent=FROZEN)
     assert words(await judge(judging, CITING)) == ["PENDING snapshot_unavailable"] * 4
 
 
