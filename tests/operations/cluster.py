@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import re
+import shutil
 import socket
 import ssl
 import subprocess
@@ -34,13 +36,21 @@ class GuardedNats:
         return await nats.connect(self.url(user), tls=tls, allow_reconnect=False, **options)
 
 
+def add_pool(folder, pool):
+    """By the command that the manual gives."""
+    [command] = re.findall(
+        "^sed .* permissions.conf$", (DEPLOY.parent / "docs/services.md").read_text(), re.M
+    )
+    subprocess.run(command.replace("support", pool), shell=True, cwd=folder, check=True)
+
+
 @asynccontextmanager
 async def guarded_nats(folder, pool):
     server, authority = GuardedNats(folder), trustme.CA()
     authority.cert_pem.write_to_path(server.authority)
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "nats.pem")
-    permissions = (DEPLOY / "nats/permissions.conf").read_text()
-    (folder / "permissions.conf").write_text(permissions.replace('-default"', f'-{pool}"'))
+    shutil.copy(DEPLOY / "nats/permissions.conf", folder)
+    add_pool(folder, pool)
     (folder / "nats.conf").write_text(
         "listen: 127.0.0.1:-1\njetstream {store_dir: store}\nports_file_dir: ports\nlog_file: nats.log\n"
         "tls {cert_file: nats.pem, key_file: nats.pem}\ninclude permissions.conf\n"
