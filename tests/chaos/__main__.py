@@ -1,4 +1,15 @@
-"""`make chaos`: seeded faults against large runs. See docs/architecture.md."""
+"""`make chaos`: seeded faults against large runs, on two replicas of each service.
+
+While calls are open, it kills each service, freezes an executor past its lease, restarts PostgreSQL in two
+ways, kills NATS and wipes its store. A seed repeats the faults' order, but not their timing. It then checks:
+
+- By the mock agent's own record: no attempt was sent twice, open calls stayed within the concurrency, each
+  case got exactly N answers (unknown calls aside), and every call has its attempt, with the answer given.
+- Whatever a caller read or had acknowledged is unchanged and stored once, and its only error was UNAVAILABLE.
+- Every run seals, at most after a pause with its cause and a `resume --replace-unknown`.
+- RunSettled reaches a subscriber, unless the store was wiped just then.
+- The aggregates equal a rebuild, and the export verifies.
+"""
 
 import argparse
 import asyncio
@@ -38,7 +49,9 @@ async def _trial(folder, **form):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="make chaos", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="make chaos", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
     parser.add_argument("--short", action="store_true", help="each fault once, against small runs")
     parser.add_argument("--rounds", type=int, choices=range(1, 101), metavar="1-100", help="of every fault")

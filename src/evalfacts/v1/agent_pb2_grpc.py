@@ -26,7 +26,18 @@ if _version_not_supported:
 
 
 class AgentStub:
-    """What an agent under test serves, to be evaluated as a `grpc` agent. The call's metadata has `traceparent`.
+    """What an agent under test serves, to be evaluated as a `grpc` agent. The call's metadata has `traceparent`,
+    and its deadline is `timeout_s`.
+
+    An error status gives an `error_code` such as `grpc_unavailable`, and counts as this HTTP status would:
+
+    UNAUTHENTICATED, PERMISSION_DENIED  401, 403
+    NOT_FOUND, UNIMPLEMENTED            404
+    RESOURCE_EXHAUSTED                  429, with the wait in `grpc-retry-pushback-ms` or `retry-after`
+    UNAVAILABLE                         503; but if the connection broke after sending, the attempt is unknown
+    DEADLINE_EXCEEDED                   504, or a timeout once `timeout_s` has passed
+
+    Any other status, and a message that is too large, is the agent's failure.
     """
 
     def __init__(self, channel):
@@ -43,7 +54,18 @@ class AgentStub:
 
 
 class AgentServicer:
-    """What an agent under test serves, to be evaluated as a `grpc` agent. The call's metadata has `traceparent`.
+    """What an agent under test serves, to be evaluated as a `grpc` agent. The call's metadata has `traceparent`,
+    and its deadline is `timeout_s`.
+
+    An error status gives an `error_code` such as `grpc_unavailable`, and counts as this HTTP status would:
+
+    UNAUTHENTICATED, PERMISSION_DENIED  401, 403
+    NOT_FOUND, UNIMPLEMENTED            404
+    RESOURCE_EXHAUSTED                  429, with the wait in `grpc-retry-pushback-ms` or `retry-after`
+    UNAVAILABLE                         503; but if the connection broke after sending, the attempt is unknown
+    DEADLINE_EXCEEDED                   504, or a timeout once `timeout_s` has passed
+
+    Any other status, and a message that is too large, is the agent's failure.
     """
 
     def Invoke(self, request, context):
@@ -70,7 +92,18 @@ def add_AgentServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Agent:
-    """What an agent under test serves, to be evaluated as a `grpc` agent. The call's metadata has `traceparent`.
+    """What an agent under test serves, to be evaluated as a `grpc` agent. The call's metadata has `traceparent`,
+    and its deadline is `timeout_s`.
+
+    An error status gives an `error_code` such as `grpc_unavailable`, and counts as this HTTP status would:
+
+    UNAUTHENTICATED, PERMISSION_DENIED  401, 403
+    NOT_FOUND, UNIMPLEMENTED            404
+    RESOURCE_EXHAUSTED                  429, with the wait in `grpc-retry-pushback-ms` or `retry-after`
+    UNAVAILABLE                         503; but if the connection broke after sending, the attempt is unknown
+    DEADLINE_EXCEEDED                   504, or a timeout once `timeout_s` has passed
+
+    Any other status, and a message that is too large, is the agent's failure.
     """
 
     @staticmethod

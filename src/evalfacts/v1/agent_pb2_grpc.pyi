@@ -13,14 +13,38 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class AgentStub:
-    """What an agent under test serves, to be evaluated as a `grpc` agent. The call's metadata has `traceparent`."""
+    """What an agent under test serves, to be evaluated as a `grpc` agent. The call's metadata has `traceparent`,
+    and its deadline is `timeout_s`.
+
+    An error status gives an `error_code` such as `grpc_unavailable`, and counts as this HTTP status would:
+
+      UNAUTHENTICATED, PERMISSION_DENIED  401, 403
+      NOT_FOUND, UNIMPLEMENTED            404
+      RESOURCE_EXHAUSTED                  429, with the wait in `grpc-retry-pushback-ms` or `retry-after`
+      UNAVAILABLE                         503; but if the connection broke after sending, the attempt is unknown
+      DEADLINE_EXCEEDED                   504, or a timeout once `timeout_s` has passed
+
+    Any other status, and a message that is too large, is the agent's failure.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Invoke: _aio.UnaryUnaryMultiCallable[_agent_pb2.InvokeRequest, _agent_pb2.InvokeResponse]
     """Answers one user turn. A call is repeated only after RESOURCE_EXHAUSTED, or UNAUTHENTICATED with OAuth."""
 
 class AgentServicer(metaclass=_abc_1.ABCMeta):
-    """What an agent under test serves, to be evaluated as a `grpc` agent. The call's metadata has `traceparent`."""
+    """What an agent under test serves, to be evaluated as a `grpc` agent. The call's metadata has `traceparent`,
+    and its deadline is `timeout_s`.
+
+    An error status gives an `error_code` such as `grpc_unavailable`, and counts as this HTTP status would:
+
+      UNAUTHENTICATED, PERMISSION_DENIED  401, 403
+      NOT_FOUND, UNIMPLEMENTED            404
+      RESOURCE_EXHAUSTED                  429, with the wait in `grpc-retry-pushback-ms` or `retry-after`
+      UNAVAILABLE                         503; but if the connection broke after sending, the attempt is unknown
+      DEADLINE_EXCEEDED                   504, or a timeout once `timeout_s` has passed
+
+    Any other status, and a message that is too large, is the agent's failure.
+    """
 
     @_abc_1.abstractmethod
     def Invoke(

@@ -175,6 +175,8 @@ class ExecutorServicer:
 
     def PurgeRun(self, request, context):
         """Erases a whole sealed run from every service, and leaves a tombstone. A repeat finishes what was cut short.
+        Reading the run then fails as NOT_FOUND with the reason RUN_PURGED, and its request ids are free again.
+        A plan whose recorded rows went with it is refused as RECORDING_PURGED, until its suite is applied again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

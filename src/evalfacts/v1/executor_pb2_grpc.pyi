@@ -39,7 +39,10 @@ class ExecutorStub:
     CheckAgent: _aio.UnaryUnaryMultiCallable[_executor_pb2.CheckAgentRequest, _suite_pb2.Preflight]
     """Checks an agent's settings, credentials and address, without calling it. A plan and a rerun ask this."""
     PurgeRun: _aio.UnaryUnaryMultiCallable[_audit_pb2.PurgeRunRequest, _audit_pb2.Tombstone]
-    """Erases a whole sealed run from every service, and leaves a tombstone. A repeat finishes what was cut short."""
+    """Erases a whole sealed run from every service, and leaves a tombstone. A repeat finishes what was cut short.
+    Reading the run then fails as NOT_FOUND with the reason RUN_PURGED, and its request ids are free again.
+    A plan whose recorded rows went with it is refused as RECORDING_PURGED, until its suite is applied again.
+    """
     ListTombstones: _aio.UnaryUnaryMultiCallable[_audit_pb2.ListTombstonesRequest, _audit_pb2.ListTombstonesResponse]
     """Lists what is left of purged runs, the newest run first."""
 
@@ -132,7 +135,10 @@ class ExecutorServicer(metaclass=_abc_1.ABCMeta):
         request: _audit_pb2.PurgeRunRequest,
         context: _aio.ServicerContext[_audit_pb2.PurgeRunRequest, _abc.Awaitable[_audit_pb2.Tombstone]],
     ) -> _abc.Awaitable[_audit_pb2.Tombstone]:
-        """Erases a whole sealed run from every service, and leaves a tombstone. A repeat finishes what was cut short."""
+        """Erases a whole sealed run from every service, and leaves a tombstone. A repeat finishes what was cut short.
+        Reading the run then fails as NOT_FOUND with the reason RUN_PURGED, and its request ids are free again.
+        A plan whose recorded rows went with it is refused as RECORDING_PURGED, until its suite is applied again.
+        """
 
     @_abc_1.abstractmethod
     def ListTombstones(

@@ -152,7 +152,8 @@ class PlannerServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CreatePlan(self, request, context):
-        """Runs preflight and freezes a plan. The same content gives the same plan.
+        """Runs preflight and freezes a plan. The same content gives the same plan. An exploratory plan takes its cases
+        in the order of their ids, and leaves out what is retired; a suite revision that needs such a thing is refused.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -201,7 +202,9 @@ class PlannerServicer:
         raise NotImplementedError('Method not implemented!')
 
     def PublishDraft(self, request, context):
-        """Reviews drafts and makes them revisions: all that are asked for, or none.
+        """Reviews drafts and makes them revisions: all that are asked for, or none. It fails with the reason OWN_DRAFT
+        if a second reviewer is required and the caller wrote one; DRAFT_CHANGED if one is not what the reviewer, or
+        the suite's draft, expected; and REVISION_RETIRED if one has the content of a retired revision.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

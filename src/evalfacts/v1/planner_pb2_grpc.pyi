@@ -23,7 +23,9 @@ class PlannerStub:
     the reason REVIEW_REQUIRED.
     """
     CreatePlan: _aio.UnaryUnaryMultiCallable[_planner_pb2.CreatePlanRequest, _planner_pb2.Plan]
-    """Runs preflight and freezes a plan. The same content gives the same plan."""
+    """Runs preflight and freezes a plan. The same content gives the same plan. An exploratory plan takes its cases
+    in the order of their ids, and leaves out what is retired; a suite revision that needs such a thing is refused.
+    """
     GetPlan: _aio.UnaryUnaryMultiCallable[_planner_pb2.GetPlanRequest, _planner_pb2.Plan]
     """Reads one plan."""
     ListPlans: _aio.UnaryUnaryMultiCallable[_planner_pb2.ListPlansRequest, _planner_pb2.ListPlansResponse]
@@ -37,7 +39,10 @@ class PlannerStub:
     SaveDraft: _aio.UnaryUnaryMultiCallable[_planner_pb2.SaveDraftRequest, _planner_pb2.SaveDraftResponse]
     """Saves drafts of cases and criteria, or of a whole suite. Each replaces the draft of the same name."""
     PublishDraft: _aio.UnaryUnaryMultiCallable[_planner_pb2.PublishDraftRequest, _planner_pb2.PublishDraftResponse]
-    """Reviews drafts and makes them revisions: all that are asked for, or none."""
+    """Reviews drafts and makes them revisions: all that are asked for, or none. It fails with the reason OWN_DRAFT
+    if a second reviewer is required and the caller wrote one; DRAFT_CHANGED if one is not what the reviewer, or
+    the suite's draft, expected; and REVISION_RETIRED if one has the content of a retired revision.
+    """
     DiscardDraft: _aio.UnaryUnaryMultiCallable[_planner_pb2.DiscardDraftRequest, _planner_pb2.DiscardDraftResponse]
     """Deletes drafts."""
     GetDraft: _aio.UnaryUnaryMultiCallable[_planner_pb2.GetDraftRequest, _planner_pb2.Draft]
@@ -81,7 +86,9 @@ class PlannerServicer(metaclass=_abc_1.ABCMeta):
         request: _planner_pb2.CreatePlanRequest,
         context: _aio.ServicerContext[_planner_pb2.CreatePlanRequest, _abc.Awaitable[_planner_pb2.Plan]],
     ) -> _abc.Awaitable[_planner_pb2.Plan]:
-        """Runs preflight and freezes a plan. The same content gives the same plan."""
+        """Runs preflight and freezes a plan. The same content gives the same plan. An exploratory plan takes its cases
+        in the order of their ids, and leaves out what is retired; a suite revision that needs such a thing is refused.
+        """
 
     @_abc_1.abstractmethod
     def GetPlan(
@@ -137,7 +144,10 @@ class PlannerServicer(metaclass=_abc_1.ABCMeta):
         request: _planner_pb2.PublishDraftRequest,
         context: _aio.ServicerContext[_planner_pb2.PublishDraftRequest, _abc.Awaitable[_planner_pb2.PublishDraftResponse]],
     ) -> _abc.Awaitable[_planner_pb2.PublishDraftResponse]:
-        """Reviews drafts and makes them revisions: all that are asked for, or none."""
+        """Reviews drafts and makes them revisions: all that are asked for, or none. It fails with the reason OWN_DRAFT
+        if a second reviewer is required and the caller wrote one; DRAFT_CHANGED if one is not what the reviewer, or
+        the suite's draft, expected; and REVISION_RETIRED if one has the content of a retired revision.
+        """
 
     @_abc_1.abstractmethod
     def DiscardDraft(

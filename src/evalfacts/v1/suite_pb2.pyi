@@ -412,7 +412,9 @@ class Criterion(_message.Message):
     SOURCE_REF_FIELD_NUMBER: _builtins.int
     REVISION_ID_FIELD_NUMBER: _builtins.int
     id: _builtins.str
-    """Unique among the criteria that apply to a case."""
+    """Unique among the criteria that apply to a case. `completed`, `citation_integrity`, `citation_support` and
+    `intent` are reserved.
+    """
     text: _builtins.str
     """The rule in words. `{{field}}` stands for a field of the case."""
     category: _builtins.str
@@ -684,7 +686,9 @@ class OpenAiAgent(_message.Message):
     api_key_env: _builtins.str
     """The variable that holds the bearer token."""
     params_json: _builtins.str
-    """A JSON object merged into the request body. Nothing else is sent."""
+    """A JSON object merged into the request body. Nothing else is sent.
+    It cannot set `model`, `messages`, or an `n` other than 1.
+    """
     system: _builtins.str
     """A system message put before each case's input."""
     stream: _builtins.bool
@@ -880,7 +884,9 @@ Global___EventStream: _TypeAlias = EventStream  # noqa: Y015
 
 @_typing.final
 class PythonAgent(_message.Message):
-    """`python: module:function` in a suite file is short for `function`."""
+    """`python: module:function` in a suite file is short for `function`.
+    If the module is edited during a run, or cannot be imported once more, the run keeps the workers that it has.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -972,7 +978,9 @@ Global___GrpcAgent: _TypeAlias = GrpcAgent  # noqa: Y015
 
 @_typing.final
 class OAuth(_message.Message):
-    """The client credentials grant of OAuth 2."""
+    """The client credentials grant of OAuth 2. A token is replaced after a 401, and a minute before it expires, or
+    a fifth of its life if that is less. Preflight connects to the token endpoint, and asks for no token.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1143,7 +1151,9 @@ class JudgeConfig(_message.Message):
     api_key_env: _builtins.str
     """The variable that holds the bearer token."""
     params_json: _builtins.str
-    """A JSON object merged into the request body."""
+    """A JSON object merged into the request body. It cannot set `model`, `messages`, `response_format`, `stream`,
+    `n` or tools.
+    """
     concurrency: _builtins.int
     """Calls open at once, over all replicas. Default: 16."""
     instructions: _builtins.str
@@ -1218,11 +1228,15 @@ class Policy(_message.Message):
     MAX_TOKENS_FIELD_NUMBER: _builtins.int
     MAX_STEPS_FIELD_NUMBER: _builtins.int
     concurrency: _builtins.int
-    """Calls open at once, over all replicas. Default: 16."""
+    """Calls open at once, over all replicas. Default: 16. Cases are taken 64 at a time, in rounds: each one's first
+    attempt, then each one's second. Replacements come last.
+    """
     timeout_s: _builtins.float
     """Seconds allowed for one call, and again for waiting out throttling. Default: 120."""
     max_replacements: _builtins.int
-    """Replacements per case. Default: the larger of N and 3."""
+    """Replacements per case. Default: the larger of N and 3. While every call fails, a run sends one at a time.
+    Those use no replacement unless this is set, and resuming gives back any that they used.
+    """
     on_timeout: Global___OnTimeout.ValueType
     """Default: replace for an `openai` agent, fail for the others."""
     trace_mode: Global___TraceMode.ValueType

@@ -18,7 +18,11 @@ def export(
     path: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The zip to write.")],
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Write every fact of a run to an audit bundle, and print its digest."""
+    """Write every fact of a run to an audit bundle, and print its digest.
+
+    A run that is paused, or still being judged, is exported as it stands. The file is readable only by you,
+    and replaces an old one only when it is whole. This and `verify` sort on disk, under TMPDIR.
+    """
     from evalfacts.cli import auditing
 
     execute(auditing.export(run, path, output))

@@ -126,7 +126,11 @@ def export(
     ] = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Write a suite revision, or the published cases, out as a suite file."""
+    """Write a suite revision, or the published cases, out as a suite file.
+
+    Recorded rows, snapshot blocks, and cases if there are over 200, go in JSON Lines files beside it.
+    It exits 2 if the files cannot express the revision exactly.
+    """
     if settings and revision:
         raise typer.BadParameter("give --revision or --settings, not both.")
     from evalfacts.cli import catalog_reading as reading

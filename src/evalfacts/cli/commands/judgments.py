@@ -86,7 +86,8 @@ def override(
 ) -> None:
     """Put a person's judgment in place of the model's.
 
-    A file is applied whole or not at all.
+    A file is applied whole or not at all. This returns once the report has the change, and exits 0
+    whatever the verdict is.
     """
     values = {"criterion_id": criterion, "status": status, "reason": reason}
     if file is None and not all(values.values()):

@@ -105,7 +105,10 @@ def promote(
     actor: Actor = "",
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Turn clusters' samples into draft cases that a fix must pass."""
+    """Turn clusters' samples into draft cases that a fix must pass.
+
+    With no --cluster it takes every cluster. Promoting the same samples again adds nothing.
+    """
     from evalfacts.cli import clustering
 
     execute(clustering.promote(run, evaluation, cluster or (), samples, to, actor, output))
@@ -116,7 +119,10 @@ def attempts(
     evaluation: EvaluationOption = "",
     output: Annotated[TableFormat, Option("--format", help="How to print the list.")] = TableFormat.TEXT,
 ) -> None:
-    """List every attempt of a run."""
+    """List every attempt of a run.
+
+    Replaced ones are included, and all come in the order in which they ended.
+    """
     from evalfacts.cli import listing
 
     execute(listing.attempts(run, evaluation, output))

@@ -30,7 +30,10 @@ def init(
     path: Annotated[Path, Argument(metavar="FILE", help="Where to write it.")] = Path("suite.yaml"),
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Write a starter suite."""
+    """Write a starter suite.
+
+    It never overwrites a file.
+    """
     from evalfacts.cli import starter
 
     execute(starter.init(path, output))
@@ -117,7 +120,10 @@ def rerun(
     printed: ReportFormatOption = ReportFormat.TEXT,
     files: ReportFilesOption = None,
 ) -> None:
-    """Run the same plan again, with new attempts."""
+    """Run the same plan again, with new attempts.
+
+    The first run's labels are not copied.
+    """
     from evalfacts.cli import running
 
     output = Output.of(printed, files)

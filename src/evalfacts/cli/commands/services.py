@@ -22,7 +22,10 @@ def up(
     ] = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Serve the gRPC API and the console from the local stack until Ctrl-C."""
+    """Serve the gRPC API and the console from the local stack until Ctrl-C.
+
+    It prints the API's address, which is the same every time, and then the console's. One can run per home.
+    """
     from evalfacts.cli import stack
 
     execute(stack.up(web_port, output), server=True)
@@ -54,7 +57,10 @@ def serve(
     ] = "",
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Run one service until Ctrl-C or SIGTERM."""
+    """Run one service until Ctrl-C or SIGTERM.
+
+    It prints a line when it is ready, and refuses to start on a schema that needs `migrate`.
+    """
     if service == "web":
         from evalfacts.cli import console
 
@@ -69,7 +75,11 @@ def serve(
 
 
 def migrate(output: FormatOption = Format.TEXT) -> None:
-    """Bring the database's schemas up to date."""
+    """Bring the database's schemas up to date.
+
+    The database is EVALFACTS_DATABASE_URL, or else the local one. This also sets the services' database
+    passwords and registers their tokens, if the environment has them.
+    """
     from evalfacts.cli import stack
 
     execute(stack.migrate(output))
