@@ -100,7 +100,7 @@ async def test_comparing(shell):
 async def test_scoring(shell, tmp_path):
     (tmp_path / "log.yaml").replace(tmp_path / "suite.yaml")
     [cluster] = (await document(shell, "run suite.yaml", status=1))["clusters"]
-    assert cluster["id"] in await output_of(shell, lines_of("rubrics.md"))
+    assert cluster["id"] in await output_of(shell, lines_of("review.md#Find the problems"))
 
 
 async def test_rejudging(shell, tmp_path):
@@ -116,7 +116,7 @@ async def test_rejudging(shell, tmp_path):
 
 async def test_review(shell, tmp_path):
     await shell("evalfacts run suite.yaml")
-    assert "polite" in await output_of(shell, lines_of("review.md"))
+    assert "polite" in await output_of(shell, lines_of("review.md#Check the judge"))
     assert "Within 30 days." in (tmp_path / "review.csv").read_text()
 
 
@@ -124,6 +124,7 @@ async def test_audit(shell):
     run_id = (await document(shell, "run suite.yaml"))["run_id"]
     digest = (await document(shell, "export latest --output first.zip"))["digest"]
     await output_of(shell, lines_of("records.md#Export and verify", {"3f9a": run_id[:4], "DIGEST": digest}))
+    await output_of(shell, lines_of("records.md#Purge", {"3f9a": run_id[:4]}))
     await shell("evalfacts report latest # exits 2")
 
 
@@ -136,5 +137,6 @@ async def test_the_keys_of_a_plan_a_report_and_an_attempt_are_all_documented(she
     story = await document(shell, f"show {report['clusters'][0]['sample_attempt_ids'][0]}")
     documents = [report, *(report[key][0] for key in ("cases", "criteria", "clusters")), story]
     documents += [story["evaluations"][0], await document(shell, "plan log.yaml")]
-    text = text_of("json.md") + text_of("rubrics.md")
+    documents += [report["spend"], report["spend"]["judge"]]
+    text = text_of("json.md")
     assert not [key for each in documents for key in each if f"`{key}`" not in text]

@@ -14,7 +14,7 @@ from tests.support.runs import run_suite, suite_for
 TESTED_ELSEWHERE = {"agents.md", "ci.md", "python.md", "services.md", "tutorial.md"}
 EXAMPLES = [
     pytest.param(code, id=f"{page}-{number}")
-    for page in PAGES
+    for page in [*PAGES, "ci.md#Spend"]
     if page not in TESTED_ELSEWHERE
     for number, code in enumerate(blocks(page, "yaml"), 1)
 ]

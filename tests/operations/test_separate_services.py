@@ -302,7 +302,7 @@ async def test_each_metric_that_an_alert_or_a_scaler_names_is_served(cluster, se
     assert len(named) > 10
     assert named <= served
     manual = (DEPLOY.parent / "docs/operations.md").read_text()
-    documented = set(re.findall(r"^\| `evalfacts_(\w+)`", manual, re.M))
+    documented = set(re.findall(r"`evalfacts_(\w+)`", manual))
     assert documented == {
         re.sub("_(bucket|count|sum)$", "", n) for n in served if not n.startswith("process_")
     }

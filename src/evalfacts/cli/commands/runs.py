@@ -122,7 +122,7 @@ def rerun(
 ) -> None:
     """Run the same plan again, with new attempts.
 
-    The first run's labels are not copied.
+    It first checks that the agent, the judge and any Python checks can be used. Labels are not copied.
     """
     from evalfacts.cli import running
 
