@@ -146,6 +146,25 @@ def test_another_mix_of_intents_is_no_change():
     assert estimate.interval.low < 0 < estimate.interval.high
 
 
+@pytest.mark.parametrize(("large", "small"), [(2, 2), (20, 20), (200, 2), (200, 5), (200, 20)])
+def test_two_logs_of_one_agent_seldom_differ_whatever_their_sizes(large, small):
+    def rose(was, now):
+        return (
+            unpaired([Pair(Rate(was, large - was, large), Rate(now, small - now, small))], 1).interval.low > 0
+        )
+
+    rises = [[rose(was, now) for now in range(small + 1)] for was in range(large + 1)]
+    for percent in range(1, 100):
+        before, after = (stats.binom.pmf(range(size + 1), size, percent / 100) for size in (large, small))
+        assert before @ rises @ after <= 0.025
+
+
+def test_a_small_log_without_a_failure_is_no_proof_of_a_rise():
+    baseline = Rate(900, 100, 1000)
+    assert unpaired([Pair(baseline, Rate(20, 0, 20))], 1).interval.low < 0
+    assert unpaired([Pair(baseline, Rate(60, 0, 60))], 1).interval.low > 0
+
+
 @pytest.mark.parametrize(("cases", "n"), [(20, 1), (20, 10), (200, 1), (200, 10)])
 def test_an_agent_compared_with_itself_seldom_changes_and_the_docs_say_how_seldom(cases, n):
     improved, regressed = simulate(cases, n, drop=0)

@@ -225,27 +225,37 @@ def _room(count: int, total: int) -> float:
 def unpaired(strata: Sequence[Pair], attempts_per_case: float) -> Estimate:
     """The difference within each stratum, with Mantel and Haenszel's weights: another mix is no change.
 
-    The variance is Agresti and Caffo's, and a case's attempts count as one observation.
+    A case's attempts count as one observation.
     """
     sizes = [1 / (1 / pair.before.total + 1 / pair.after.total) for pair in strata]
-    weighted = list(zip(strata, (size / sum(sizes) for size in sizes), strict=True))
+    total = sum(sizes)
+    weighted = [(pair, size / total) for pair, size in zip(strata, sizes, strict=True)]
     bounds = Interval(
         low=fsum(weight * pair.worst().delta for pair, weight in weighted),
         high=fsum(weight * pair.best().delta for pair, weight in weighted),
     )
-    error = sqrt(
-        fsum(weight**2 * _variance(rate, attempts_per_case) for pair, weight in weighted for rate in pair)
-    )
-    reach = float(special.ndtri(1 - _TAIL)) * error
-    p_value = float(2 * special.ndtr(-max(bounds.low, -bounds.high, 0) / error))
+    error = sqrt(fsum(weight**2 * _variance(pair, attempts_per_case) for pair, weight in weighted))
+    # Their correction for continuity, without which two passes against two fails would be significant.
+    half_step = attempts_per_case / total / 2
+    reach = float(special.ndtri(1 - _TAIL)) * error + half_step
+    p_value = float(2 * special.ndtr(-max(bounds.low - half_step, -bounds.high - half_step, 0) / error))
     delta = fsum(weight * pair.delta for pair, weight in weighted)
     interval = Interval(low=bounds.low - reach, high=bounds.high + reach)
     return _estimate(delta, bounds, interval, p_value, "unpaired")
 
 
-def _variance(rate: Rate, attempts_per_case: float) -> float:
-    """The largest that the undecided attempts allow."""
-    cases = rate.total / attempts_per_case
-    share = min(max(0.5, rate.passed / rate.total), 1 - rate.failed / rate.total)
-    share = (share * cases + 1) / (cases + 2)
-    return share * (1 - share) / cases
+def _variance(pair: Pair, attempts_per_case: float) -> float:
+    """Of a stratum's difference. A side varies at least as the two together do.
+
+    By its own rate alone, a small log that happened to pass throughout would seem certain.
+    """
+
+    def spread(rate: Rate) -> float:
+        """The most that undecided attempts allow, with a pass and a fail added so that it is not 0."""
+        cases = rate.total / attempts_per_case
+        share = min(max(0.5, rate.passed / rate.total), 1 - rate.failed / rate.total)
+        share = (share * cases + 1) / (cases + 2)
+        return share * (1 - share)
+
+    together = spread(Rate(*map(sum, zip(*pair, strict=True))))
+    return sum(max(spread(rate), together) * attempts_per_case / rate.total for rate in pair)
