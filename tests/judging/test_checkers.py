@@ -214,6 +214,12 @@ async def test_evidence_is_cut_between_words_and_says_so(judging_of):
     assert judged.judgments[0].evidence == "…" + "something " * 3 + "a secret," + " something" * 3 + "…"
 
 
+async def test_evidence_shows_the_match_after_letters_that_folding_lengthens(judging_of):
+    attempt = attempt_of("Maß " * 100 + "a Secret" + " Maß" * 100)
+    judged = await judge(judging_of([check("not_icontains", "SECRET")]), attempt)
+    assert judged.judgments[0].evidence == "…" + "Maß " * 9 + "a Secret" + " Maß" * 9 + "…"
+
+
 async def test_a_long_answer_is_checked_whole(judging_of):
     judging = judging_of([check("not_regex", r"\bs\w+t\b"), check("number", "7", id="last")])
     attempt = attempt_of("so 1 says " * 20_000 + "secret 7")

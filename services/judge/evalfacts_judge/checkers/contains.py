@@ -1,6 +1,8 @@
 """`contains` and its kin: whether the text holds some words."""
 
+from bisect import bisect
 from collections.abc import Callable
+from itertools import accumulate
 
 from evalfacts.rules.text import to_text
 from evalfacts_judge.checkers.checker import BadCheck, Checker, Operand, Reading
@@ -48,6 +50,8 @@ def _checker(
             return decided(forbidden, f"{reading.name} does not contain {missing}.")
         item = wanted[found.index(True)]
         start = text.find(fold(item))
+        if len(text) != len(reading.text):  # Folding lengthens some letters, as ß to ss.
+            start = bisect(list(accumulate(map(len, map(fold, reading.text)))), start)
         around = _around(reading.text, start, start + len(item))
         present = ", ".join(quoted(item) for item, there in zip(wanted, found, strict=True) if there)
         return decided(not forbidden, f"{reading.name} contains {present}.", around)
