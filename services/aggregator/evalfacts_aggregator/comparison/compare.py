@@ -8,7 +8,7 @@ from evalfacts.errors import invalid
 from evalfacts.rules.pages import page_size, page_start
 from evalfacts.v1 import compare_pb2 as pb
 from evalfacts_aggregator.comparison import breakdown, comparability, statistics, verdict
-from evalfacts_aggregator.comparison.diagnosis import CaseFacts, Context, diagnose
+from evalfacts_aggregator.comparison.diagnosis import CaseFacts, Inquiry
 from evalfacts_aggregator.comparison.measures import measures
 from evalfacts_aggregator.comparison.pairing import Change, Pairing, new_red_lines, pair_cases
 from evalfacts_aggregator.comparison.side import Side
@@ -56,11 +56,11 @@ class Comparer:
             baseline.evidence([case.baseline.index for case in page]),
             run.evidence([case.run.index for case in page]),
         )
-        context = Context(comparability.judging_differences(summary.differences), summary.rejudge_command)
+        judging = comparability.judging_differences(summary.differences)
         for case in page:
             old = CaseFacts(baseline, case.baseline, before.get(case.baseline.index, ()))
             new = CaseFacts(run, case.run, after.get(case.run.index, ()))
-            case.diagnosis.CopyFrom(diagnose(case, old, new, context))
+            case.diagnosis.CopyFrom(Inquiry(case, old, new, judging, summary.rejudge_command).diagnosis())
 
 
 def _summarise(baseline: Side, run: Side, wanted: set[str]) -> tuple[pb.Comparison, list[Change]]:
