@@ -8,6 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from evalfacts import limits
 from evalfacts.errors import invalid
 from evalfacts.rules.case_ids import normalise_case
+from evalfacts.rules.pages import batched
 from evalfacts.runtime.serving.caller import Caller
 from evalfacts.runtime.storage.database import Database
 from evalfacts.runtime.storage.requests import once
@@ -30,8 +31,7 @@ async def save_draft(db: Database, request: SaveDraftRequest, caller: Caller) ->
 
     async def work(connection: AsyncConnection) -> SaveDraftResponse:
         shelf, response = await Shelf.locked(connection, caller.project, request.suite), SaveDraftResponse()
-        for first in range(0, len(candidates), limits.PAGE_ITEMS):
-            batch = candidates[first : first + limits.PAGE_ITEMS]
+        for batch in batched(candidates):
             credits = [
                 Credit(caller.actor, request.note, origins.get((each.kind, each.name), request.origin))
                 for each in batch

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Iterable, Sequence
 
 from evalfacts import limits
 from evalfacts.client.api import Api
+from evalfacts.rules.pages import batched
 from evalfacts.rules.rubric import PYTHON, exemption
 from evalfacts.rules.template import case_values, fields_named
 from evalfacts.v1.executor_pb2 import CheckAgentRequest
@@ -87,10 +88,10 @@ async def _check_rubric(
     if judge is not None and not checks.spool:
         return await api.judge.CheckRubric(CheckRubricRequest(judge=judge), timeout=_TIMEOUT_S)
     async for batch in checks.spool.batches():
-        for first in range(0, len(batch), limits.CRITERIA):
+        for some in batched(batch, limits.CRITERIA):
             request, judge = CheckRubricRequest(judge=judge, import_path=import_path), None
             origins: dict[str, tuple[str, str]] = {}
-            for field, place, owner, body in batch[first : first + limits.CRITERIA]:
+            for field, place, owner, body in some:
                 items = getattr(request, field)
                 origins[f"{field}[{len(items)}]"] = place, owner
                 items.add().ParseFromString(body)

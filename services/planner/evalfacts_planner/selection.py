@@ -48,10 +48,8 @@ async def selected(
             seen_tags.update(case.tags)
         if (ids and case.id not in ids) or (tags and tags.isdisjoint(case.tags)):
             continue
-        declared, planned = (
-            counts(suite, case, source.rows, Counts()),
-            counts(suite, case, source.rows, override),
-        )
+        declared = counts(suite, case, source.rows, Counts())
+        planned = counts(suite, case, source.rows, override)
         if source.retired_because is not None:
             faults.add(place, retired(f"case {quoted(case.id)}", source.retired_because))
         if source.rows > planned.n:

@@ -4,19 +4,21 @@ import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
-from evalfacts import limits
 from evalfacts.actions.identity import reviewing_as
 from evalfacts.client.api import Api, pages
 from evalfacts.client.documents import Document, flips_document
 from evalfacts.client.override_file import OverrideSheet, read_overrides, to_override
+from evalfacts.client.results import about
 from evalfacts.client.results.attempts import results_by_id
-from evalfacts.client.results.report import report_of
+from evalfacts.client.results.report import caught_up, report_of
 from evalfacts.client.words import result_word
 from evalfacts.errors import Fault, Refused, invalid
 from evalfacts.local.session import Session
+from evalfacts.rules.pages import batched
 from evalfacts.rules.rubric import INTENT
 from evalfacts.rules.text import clean
 from evalfacts.settings import Settings
@@ -52,8 +54,7 @@ class Overridden:
 
     def document(self) -> Document:
         return {
-            "run_id": self.report.run.id,
-            "evaluation_id": self.report.evaluation.id,
+            **about(self.report),
             "reviewer": self.reviewer,
             "applied": len(self.binding_ids),
             "skipped": self.skipped,
@@ -137,16 +138,7 @@ def _place(sheet: OverrideSheet, field: str) -> str:
 
 
 async def _report(api: Api, run_id: str) -> Report:
-    """With every fact in it. Each call reads for some seconds, so one that gets no further never will."""
-    behind = None
-    while not (report := await report_of(api, run_id)).caught_up:
-        if report == behind:
-            message = (
-                f"A service is down, so the report is behind. See what stands with: evalfacts report {run_id}"
-            )
-            raise Refused(message, reason="REPORT_BEHIND", code="UNAVAILABLE")
-        behind = report
-    return report
+    return await caught_up(partial(report_of, api, run_id))
 
 
 async def until_judged(session: Session, run_id: str) -> None:
@@ -165,12 +157,8 @@ async def _verdicts(api: Api, run_id: str, attempt_ids: Sequence[str]) -> _Verdi
     attempts = await results_by_id(api, report, attempt_ids)
     indexes = sorted({attempt.case_index for attempt in attempts.values()})
     cases: dict[int, CaseResult] = {}
-    for at in range(0, len(indexes), limits.PAGE_ITEMS):
-        request = ListCaseResultsRequest(
-            run_id=report.run.id,
-            evaluation_id=report.evaluation.id,
-            case_indexes=indexes[at : at + limits.PAGE_ITEMS],
-        )
+    for some in batched(indexes):
+        request = ListCaseResultsRequest(**about(report), case_indexes=some)
         async for page in pages(api.aggregator.ListCaseResults, request):
             cases.update((case.index, case) for case in page.cases)
     return _Verdicts(report, attempts, cases)

@@ -18,6 +18,7 @@ from evalfacts.cli.process import Exit
 from evalfacts.cli.terminal.colours import badge
 from evalfacts.cli.terminal.layout import line
 from evalfacts.client.api import Api
+from evalfacts.client.documents import fields
 from evalfacts.client.words import count, local_time, result_word
 from evalfacts.errors import Refused, invalid
 from evalfacts.local.session import connect
@@ -88,8 +89,8 @@ async def verify(path: Path, digest: str | None, output: Format) -> Exit:
             }
         )
         return Exit.PASS if verified else Exit.FAIL
-    lines = [Text.assemble(badge(*(("verified", "green") if verified else ("mismatch", "red"))), " run ")]
-    lines[0].append_text(line(summary.run_id, cells=64))
+    head = badge("verified", "green") if verified else badge("mismatch", "red")
+    lines = [Text.assemble(head, " run ", line(summary.run_id, cells=64))]
     if verified:
         lines[0].append(f": {_contents(summary)}. Its verdict is {result_word(found.result)}.")
     lines += [Text.assemble("  ", line(f"{place}: {cause}", cells=1000)) for place, cause in found.mismatches]
@@ -115,7 +116,7 @@ async def purge(run_id: str, reason: str, output: Format) -> None:
     async with connect(work=False) as session:
         request = PurgeRunRequest(request_id=uuid4().hex, run_id=run_id, reason=reason)
         tombstone = await session.api.executor.PurgeRun(request)
-    document = {name: getattr(tombstone, name) for name in ("run_id", "suite", "actor", "reason", "digest")}
+    document = fields(tombstone, "run_id suite actor reason digest")
     document["create_time"] = tombstone.create_time.ToJsonString()
     terminal.print_result(output, document, f"{epitaph(tombstone)}\nDigest: {tombstone.digest}")
 

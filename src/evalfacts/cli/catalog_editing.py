@@ -50,8 +50,7 @@ class _DraftFile(SuiteFile):
                 limit = f"the limit of {limits.DRAFT_BYTES // limits.MIB} MiB"
                 raise invalid("cases", f"they pass {limit}; save a suite file that names them")
         with self._located():
-            response: pb.SaveDraftResponse = await api.planner.SaveDraft(request)
-        return response.drafts
+            return (await api.planner.SaveDraft(request)).drafts
 
 
 async def save(

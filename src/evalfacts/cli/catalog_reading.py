@@ -32,10 +32,7 @@ def key_of(subject: Subject) -> pb.ItemKey:
 
 
 async def revision_of(api: Api, subject: Subject, number: int | None = None) -> pb.Revision:
-    revision: pb.Revision = await api.planner.GetRevision(
-        pb.GetRevisionRequest(key=key_of(subject), number=number or 0)
-    )
-    return revision
+    return await api.planner.GetRevision(pb.GetRevisionRequest(key=key_of(subject), number=number or 0))
 
 
 async def suite_revision(api: Api, subject: Subject, number: int | None = None) -> pb.Revision:
@@ -143,14 +140,11 @@ async def history(subject: Subject, limit: int, output: Format) -> None:
         await revision_of(api, subject)  # Refuses a name that is not known.
         # One more than is shown, to compare the oldest with.
         newest: deque[pb.Revision] = deque(maxlen=limit + 1 if limit else None)
-        async for page in pages(
-            api.planner.ListRevisions, pb.ListRevisionsRequest(key=key_of(subject), history=True)
-        ):
+        request = pb.ListRevisionsRequest(key=key_of(subject), history=True)
+        async for page in pages(api.planner.ListRevisions, request):
             newest += page.revisions
-        steps = list(zip([None, *(each.item for each in newest)], newest, strict=False))[::-1][
-            : limit or None
-        ]
-        found = [(revision, await item_changes(api, before, revision.item)) for before, revision in steps]
+        steps = list(zip([None, *(each.item for each in newest)], newest, strict=False))[-limit:]
+        found = [(each, await item_changes(api, before, each.item)) for before, each in reversed(steps)]
     if output is Format.JSON:
         terminal.print_json([{**view.revision_document(each), "diff": lines} for each, lines in found])
     else:

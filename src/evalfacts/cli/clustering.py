@@ -8,9 +8,10 @@ from rich.text import Text
 from evalfacts.actions.identity import session_as
 from evalfacts.cli import terminal
 from evalfacts.cli.commands.options import Format
-from evalfacts.cli.terminal.layout import line, paragraphs
+from evalfacts.cli.terminal.layout import line, next_line, paragraphs
 from evalfacts.cli.views.clusters import cluster_lines
 from evalfacts.client.documents.scores import cluster_document
+from evalfacts.client.results import about
 from evalfacts.client.results.clusters import clusters_of, samples_of
 from evalfacts.client.results.promoting import NO_CLUSTERS, promote_clusters
 from evalfacts.client.results.report import report_of
@@ -32,8 +33,9 @@ async def clusters(
         if not report.settled:
             terminal.say("The run is not judged to the end, so these may change.")
         if output is Format.JSON:
-            about = {"run_id": report.run.id, "evaluation_id": report.evaluation.id, "total": total}
-            terminal.print_json({**about, "clusters": list(map(cluster_document, found))})
+            terminal.print_json(
+                {**about(report), "total": total, "clusters": list(map(cluster_document, found))}
+            )
             return
         # One contrast is enough on a screen.
         for cluster in found:
@@ -46,8 +48,9 @@ async def clusters(
     more = f"and {count(total - len(found), 'more cluster')}; --limit 0 lists them all"
     promote = f"evalfacts promote {report.run.id} --cluster {found[0].id}"
     sections = (cluster_lines(cluster, attempts, terminal.width()) for cluster in found)
-    next_line = Text.assemble(("Next  ", "dim"), (promote, "bold"))
-    terminal.print_lines(paragraphs(*sections, [Text(more, "dim")] * (total > len(found)), [next_line]))
+    terminal.print_lines(
+        paragraphs(*sections, [Text(more, "dim")] * (total > len(found)), [next_line(promote)])
+    )
 
 
 async def promote(

@@ -5,23 +5,23 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from evalfacts import limits
 from evalfacts.cli import terminal
 from evalfacts.cli.auditing import epitaph
 from evalfacts.cli.commands.options import Format, TableFormat
 from evalfacts.cli.formats.sheets import ATTEMPT_COLUMNS, attempt_row, csv_bytes
 from evalfacts.cli.terminal.colours import coloured
-from evalfacts.cli.terminal.layout import clip, columns, line, pad
-from evalfacts.client.api import Api, pages
+from evalfacts.cli.terminal.layout import clip, columns, headings, line, pad
+from evalfacts.client.api import up_to
 from evalfacts.client.documents import attempt_document, verdict_document
 from evalfacts.client.results.attempts import judged_attempts
 from evalfacts.client.results.report import report_of
 from evalfacts.client.results.summary import has_workers
 from evalfacts.client.words import SHORT_ID_CHARS, local_time, outcome_word, short
 from evalfacts.local.session import connect
+from evalfacts.rules.pages import batched
 from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.audit_pb2 import ListTombstonesRequest
-from evalfacts.v1.executor_pb2 import OUTCOME_PRODUCT, RUN_STATE_PAUSED, Attempt, ListRunsRequest, Run
+from evalfacts.v1.executor_pb2 import OUTCOME_PRODUCT, RUN_STATE_PAUSED, Attempt, ListRunsRequest
 from evalfacts.v1.results_pb2 import AttemptResult
 
 _REPORTS_AT_ONCE = 4
@@ -29,14 +29,11 @@ _TOMBSTONES = 5
 
 
 async def runs(suite: str, limit: int, output: Format) -> None:
-    found: list[Run] = []
     async with connect(work=False) as session:
-        request = ListRunsRequest(suite=suite, page_size=min(limit, limits.PAGE_ITEMS))
-        async for page in pages(session.api.executor.ListRuns, request):
-            found += page.runs
-            if limit and len(found) >= limit:
-                break
-        reports = await _reports(session.api, found[: limit or None])
+        found, more = await up_to(limit, "runs", session.api.executor.ListRuns, ListRunsRequest(suite=suite))
+        reports: list[Report] = []
+        for some in batched(found.runs, _REPORTS_AT_ONCE):
+            reports += await asyncio.gather(*(report_of(session.api, run.id) for run in some))
         purged = await session.api.executor.ListTombstones(
             ListTombstonesRequest(suite=suite, page_size=_TOMBSTONES if limit else 0)
         )
@@ -48,20 +45,13 @@ async def runs(suite: str, limit: int, output: Format) -> None:
         terminal.say(f"No runs of {suite}." if suite else "No runs yet. Try: evalfacts demo")
     for tombstone in purged.tombstones:
         terminal.say(line(epitaph(tombstone), "dim"))
-    if page.next_page_token or purged.next_page_token or len(found) > len(reports):
+    if more or purged.next_page_token:
         terminal.say("There are older runs; --limit 0 lists them all.")
-
-
-async def _reports(api: Api, runs: Sequence[Run]) -> list[Report]:
-    reports: list[Report] = []
-    for at in range(0, len(runs), _REPORTS_AT_ONCE):
-        reports += await asyncio.gather(*(report_of(api, run.id) for run in runs[at : at + _REPORTS_AT_ONCE]))
-    return reports
 
 
 def run_lines(reports: Sequence[Report], width: int) -> list[Text]:
     def rows(suite_cells: int) -> list[Text]:
-        heading = [Text(name, "dim") for name in ("RUN", "STARTED", "SUITE", "PASSED", "RESULT")]
+        heading = headings("RUN", "STARTED", "SUITE", "PASSED", "RESULT")
         return columns([heading, *(_run_row(report, suite_cells) for report in reports)], right={3})
 
     others = max(row.cell_len for row in rows(1)) - len("SUITE")
@@ -86,7 +76,7 @@ def _run_row(report: Report, suite_cells: int) -> list[Text]:
 
 async def attempts(run_id: str, evaluation_id: str, output: TableFormat) -> None:
     width = terminal.width()
-    heading = [[Text(name, "dim") for name in ("ATTEMPT", "CASE", "RESULT", "SCORE", "ANSWER")]]
+    heading = [headings("ATTEMPT", "CASE", "RESULT", "SCORE", "ANSWER")]
     names = csv_bytes([ATTEMPT_COLUMNS])
     async with connect(work=False) as session:
         report = await report_of(session.api, run_id, evaluation_id)

@@ -12,17 +12,15 @@ from evalfacts.cli.formats.output import Output
 from evalfacts.cli.process import Exit
 from evalfacts.cli.running import finish
 from evalfacts.cli.terminal.colours import coloured
-from evalfacts.cli.terminal.layout import columns, line
+from evalfacts.cli.terminal.layout import columns, headings, line
 from evalfacts.cli.terminal.signals import stop_request
-from evalfacts.client.api import pages
 from evalfacts.client.documents import evaluation_document
-from evalfacts.client.results.report import report_of
+from evalfacts.client.results.report import evaluations_of, report_of
 from evalfacts.client.suites import SuiteFile
 from evalfacts.client.words import local_time
 from evalfacts.local.session import connect
 from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.executor_pb2 import GetRunRequest
-from evalfacts.v1.judge_pb2 import ListEvaluationsRequest
 
 
 async def rejudge(run_id: str, suite: Path | None, sets: Sequence[str], afresh: bool, output: Output) -> Exit:
@@ -39,16 +37,12 @@ async def evaluations(run_id: str, output: Format) -> None:
         api = session.api
         run = await api.executor.GetRun(GetRunRequest(run_id=run_id))
         reports = [
-            await report_of(api, run.id, evaluation.id)
-            async for page in pages(api.judge.ListEvaluations, ListEvaluationsRequest(run_id=run.id))
-            for evaluation in page.evaluations
+            await report_of(api, run.id, each.id) for each in reversed(await evaluations_of(api, run.id))
         ]
     if output is Format.JSON:
         terminal.print_json(list(map(evaluation_document, reports)))
     else:
-        heading = [
-            Text(name, "dim") for name in ("NO", "STARTED", "BY", "CALLS", "SAVED", "PASSED", "RESULT")
-        ]
+        heading = headings("NO", "STARTED", "BY", "CALLS", "SAVED", "PASSED", "RESULT")
         terminal.print_lines(columns([heading, *map(_row, reports)], right={0, 3, 4, 5}))
 
 

@@ -24,6 +24,7 @@ from evalfacts.client.words import count, judgment_word
 from evalfacts.client.words.review import AGREES
 from evalfacts.errors import Refused, invalid
 from evalfacts.local.session import Session
+from evalfacts.rules.pages import batched
 from evalfacts.rules.rubric import INTENT
 from evalfacts.v1 import judge_pb2 as pb
 from evalfacts.v1.executor_pb2 import Attempt
@@ -64,8 +65,7 @@ async def review(run_id: str, seed: int, size: int, path: Path | None, reviewer:
 
 
 async def _with_attempts(api: Api, items: Sequence[ReviewItem]) -> AsyncIterator[tuple[ReviewItem, Attempt]]:
-    for at in range(0, len(items), _ATTEMPTS_AT_ONCE):
-        some = items[at : at + _ATTEMPTS_AT_ONCE]
+    for some in batched(items, _ATTEMPTS_AT_ONCE):
         for pair in zip(some, await attempts_by_id(api, [item.attempt_id for item in some]), strict=True):
             yield pair
 

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from evalfacts.cli import terminal
 from evalfacts.cli.commands.options import Format
-from evalfacts.cli.terminal.layout import columns, line
+from evalfacts.cli.terminal.layout import columns, headings, line
 from evalfacts.client.api import pages
 from evalfacts.client.identity import as_recorded
 from evalfacts.client.words import local_time
@@ -41,7 +41,7 @@ async def list_tokens(everything: bool, output: Format) -> None:
     if output is Format.JSON:
         terminal.print_json(list(map(_document, tokens)))
     elif tokens:
-        heading = [line(word, "dim") for word in ("id", "name", "roles", "made by", "ends")]
+        heading = headings("id", "name", "roles", "made by", "ends")
         rows = [(t.id, t.name, describe_roles(t), t.created_by, _ending(t)) for t in tokens]
         terminal.print_lines(columns([heading, *([line(cell) for cell in row] for row in rows)]))
     else:

@@ -165,6 +165,7 @@ class _CallersChannel:
 
 
 class _PageRequest(Protocol):
+    page_size: int
     page_token: str
 
 
@@ -186,6 +187,21 @@ async def pages(method: Callable[[Request], Awaitable[Page]], request: Request) 
         if not page.next_page_token:
             return
         request.page_token = page.next_page_token
+
+
+async def up_to(
+    limit: int, field: str, method: Callable[[Request], Awaitable[Page]], request: Request
+) -> tuple[Page, bool]:
+    """The pages as one, with `limit` items in `field`, or all for 0; and whether there are more."""
+    request.page_size = min(limit, limits.PAGE_ITEMS)
+    whole = page = await method(request)
+    items = getattr(whole, field)
+    while page.next_page_token and not 0 < limit <= len(items):
+        request.page_token = page.next_page_token
+        items.extend(getattr(page := await method(request), field))
+    more = bool(page.next_page_token) or 0 < limit < len(items)
+    del items[limit or len(items) :]
+    return whole, more
 
 
 async def get_all(

@@ -1,9 +1,12 @@
 """What a request for a page may ask."""
 
-from typing import Protocol
+from collections.abc import Iterator, Sequence
+from typing import Protocol, TypeVar
 
 from evalfacts import limits
 from evalfacts.errors import Refused, invalid
+
+Item = TypeVar("Item")
 
 
 class PageRequest(Protocol):
@@ -23,6 +26,11 @@ def page_start(request: PageRequest) -> int:
         return abs(int(request.page_token or "0", 16))
     except ValueError:
         raise foreign_token() from None
+
+
+def batched(items: Sequence[Item], size: int = limits.PAGE_ITEMS) -> Iterator[Sequence[Item]]:
+    """By default, as many at a time as one request may name."""
+    return (items[at : at + size] for at in range(0, len(items), size))
 
 
 def foreign_token() -> Refused:

@@ -66,8 +66,7 @@ async def item_page(visit: Visit) -> web.Response:
         request = pb.GetRevisionRequest(
             revision_id=revision_id, key=None if revision_id else key, number=number
         )
-        found: pb.Revision = await api.planner.GetRevision(request)
-        return found
+        return await api.planner.GetRevision(request)
 
     draft, draft_changes = None, []
     try:

@@ -2,6 +2,7 @@
 
 from aiohttp import web
 
+from evalfacts.client.results import about
 from evalfacts.client.results.clusters import clusters_of, samples_of
 from evalfacts.client.results.promoting import promote_clusters
 from evalfacts.v1.clusters_pb2 import ListClustersRequest
@@ -14,15 +15,10 @@ _MOST_PROMOTED = 50
 
 async def page(visit: Visit) -> web.Response:
     api, report = visit.api, await visit.report()
-    listed = await api.aggregator.ListClusters(
-        ListClustersRequest(
-            run_id=report.run.id,
-            evaluation_id=report.evaluation.id,
-            samples=_SAMPLES,
-            page_size=_CLUSTERS,
-            page_token=visit["page"],
-        )
+    request = ListClustersRequest(
+        **about(report), samples=_SAMPLES, page_size=_CLUSTERS, page_token=visit["page"]
     )
+    listed = await api.aggregator.ListClusters(request)
     chosen = next(iter(listed.clusters), None)
     if visit["cluster"]:
         [chosen], _ = await clusters_of(api, report, samples=_SAMPLES, ids=[visit["cluster"]])

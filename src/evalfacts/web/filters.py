@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from evalfacts.client.api import pages
+from evalfacts.client.results import about
 from evalfacts.errors import invalid
 from evalfacts.v1.aggregator_pb2 import ListAttemptResultsRequest, Report
 from evalfacts.v1.executor_pb2 import ATTEMPT_VIEW_OUTCOME, ListAttemptsRequest
@@ -33,7 +34,7 @@ class _Step(NamedTuple):
 
 class Filters:
     def __init__(self, visit: Visit, report: Report) -> None:
-        self._api = visit.api
+        self._api, self._report = visit.api, report
         # As they are in an address.
         self.given = {name: visit[name].strip() for name in _NAMES if visit[name].strip()}
         given = defaultdict(str, self.given)
@@ -50,7 +51,6 @@ class Filters:
         self._contents = ListAttemptsRequest(
             text=given["text"], uncounted_only=given["result"] == _NOT_COUNTED
         )
-        self._of_run = ListAttemptResultsRequest(run_id=report.run.id, evaluation_id=report.evaluation.id)
 
     async def attempts(self, most: int, token: str) -> tuple[list[AttemptResult], str]:
         """About so many matches, and the next page's token."""
@@ -78,8 +78,7 @@ class Filters:
         return found, max(first + bool(token), last + (last in found))
 
     async def _step(self, size: int, token: str, from_case: int | None = None) -> _Step:
-        verdicts = ListAttemptResultsRequest(from_case=from_case or 0)
-        verdicts.MergeFrom(self._of_run)
+        verdicts = ListAttemptResultsRequest(**about(self._report), from_case=from_case or 0)
         verdicts.MergeFrom(self._verdicts)
         if not self._contents.ByteSize():
             verdicts.page_size, verdicts.page_token = size, token

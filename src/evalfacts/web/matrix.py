@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from evalfacts import limits
 from evalfacts.client.api import Api, pages
+from evalfacts.client.results import about
 from evalfacts.client.results.matrices import matrix_rows
 from evalfacts.client.results.summary import case_count, misses
+from evalfacts.rules.pages import batched
 from evalfacts.v1.aggregator_pb2 import ListAttemptResultsRequest, Report
 from evalfacts.v1.matrix_pb2 import ListMatrixRowsRequest, MatrixCell, MatrixRow
 from evalfacts.v1.results_pb2 import AttemptResult, CaseResult, CriterionResult
@@ -45,12 +45,10 @@ def worst_rules(report: Report) -> list[CriterionResult]:
     )
 
 
-def _rows_of(report: Report, **fields: Any) -> ListMatrixRowsRequest:
-    return ListMatrixRowsRequest(run_id=report.run.id, evaluation_id=report.evaluation.id, **fields)
-
-
 async def worst_cases(api: Api, report: Report, page_token: str) -> Matrix:
-    request = _rows_of(report, worst_first=True, page_size=_CASES, page_token=page_token)
+    request = ListMatrixRowsRequest(
+        **about(report), worst_first=True, page_size=_CASES, page_token=page_token
+    )
     found = await api.aggregator.ListMatrixRows(request)
     return replace(await _with_attempts(api, report, found.rows), next_page=found.next_page_token)
 
@@ -58,7 +56,7 @@ async def worst_cases(api: Api, report: Report, page_token: str) -> Matrix:
 async def matching_cases(api: Api, report: Report, filters: Filters, first: int) -> Matrix:
     """In the plan's order. The rule that is filtered by comes first."""
     cases, next_case = await filters.cases(_CASES, SLOTS, first)
-    listed = pages(api.aggregator.ListMatrixRows, _rows_of(report, case_indexes=cases))
+    listed = pages(api.aggregator.ListMatrixRows, ListMatrixRowsRequest(**about(report), case_indexes=cases))
     rows = [row async for page in listed for row in page.rows] if cases else []
     matrix = await _with_attempts(api, report, rows)
     matrix.rules.sort(key=lambda rule: rule.id != filters.given.get("rule"))
@@ -73,14 +71,8 @@ async def for_file(api: Api, report: Report) -> Matrix:
 
 async def _with_attempts(api: Api, report: Report, found: Iterable[MatrixRow]) -> Matrix:
     rows = {row.case.index: Row(row.case, {cell.criterion_id: cell for cell in row.cells}) for row in found}
-    indexes = list(rows)
-    for at in range(0, len(indexes), limits.PAGE_ITEMS):
-        request = ListAttemptResultsRequest(
-            run_id=report.run.id,
-            evaluation_id=report.evaluation.id,
-            case_indexes=indexes[at : at + limits.PAGE_ITEMS],
-            first_slots=SLOTS,
-        )
+    for indexes in batched(list(rows)):
+        request = ListAttemptResultsRequest(**about(report), case_indexes=indexes, first_slots=SLOTS)
         async for page in pages(api.aggregator.ListAttemptResults, request):
             for attempt in page.attempts:
                 if attempt.counts:

@@ -6,6 +6,7 @@ from aiohttp import web
 
 from evalfacts import limits
 from evalfacts.client.override_file import to_override
+from evalfacts.client.results import about
 from evalfacts.client.results.review import review_queue
 from evalfacts.client.words.review import AGREES
 from evalfacts.errors import Refused, invalid, not_found
@@ -84,6 +85,5 @@ async def _override(visit: Visit, judged: Judged, ruling: Ruling) -> None:
 
 async def calibration_page(visit: Visit) -> web.Response:
     report = await visit.report()
-    request = GetCalibrationRequest(run_id=report.run.id, evaluation_id=report.evaluation.id)
-    calibration = await visit.api.aggregator.GetCalibration(request)
+    calibration = await visit.api.aggregator.GetCalibration(GetCalibrationRequest(**about(report)))
     return visit.page("calibration.html", report=report, calibration=calibration)

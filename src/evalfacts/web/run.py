@@ -8,6 +8,7 @@ from aiohttp import web
 
 from evalfacts.client.api import Api
 from evalfacts.client.catalog_diff import item_lines
+from evalfacts.client.results import about
 from evalfacts.client.results.report import changes_of
 from evalfacts.client.results.summary import Summary, unmet_criteria
 from evalfacts.v1.aggregator_pb2 import ListAttemptResultsRequest, Report
@@ -31,12 +32,7 @@ _ROWS, _MOST_ROWS = 30, 200
 async def _overview(api: Api, report: Report) -> dict[str, Any]:
     red_lines = unmet_criteria(report, red=True)[:_RED_LINES]
     requests = [
-        ListAttemptResultsRequest(
-            run_id=report.run.id,
-            evaluation_id=report.evaluation.id,
-            unmet_criterion_id=rule.id,
-            page_size=_EXAMPLES,
-        )
+        ListAttemptResultsRequest(**about(report), unmet_criterion_id=rule.id, page_size=_EXAMPLES)
         for rule in red_lines
     ]
     found = await asyncio.gather(*map(api.aggregator.ListAttemptResults, requests))

@@ -85,8 +85,7 @@ class Visitors:
                 set_cookie(request, response, name, "")
 
     async def _who(self, secret: str | None) -> Token:
-        token: Token = await self._connection.api("", "", secret).access.WhoAmI(WhoAmIRequest())
-        return token
+        return await self._connection.api("", "", secret).access.WhoAmI(WhoAmIRequest())
 
     async def _holder(self, secret: str) -> Visitor:
         if not (secret.isascii() and secret.isprintable() and len(secret) <= _SECRET_CHARS):

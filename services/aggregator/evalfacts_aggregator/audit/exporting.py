@@ -13,18 +13,13 @@ from evalfacts import limits
 from evalfacts.client.api import Api, pages
 from evalfacts.client.bundle import members
 from evalfacts.client.bundle.writer import BundleWriter
+from evalfacts.client.results.report import evaluations_of
 from evalfacts.errors import Refused
 from evalfacts.v1 import planner_pb2
 from evalfacts.v1.agent_pb2 import Source
 from evalfacts.v1.audit_pb2 import ExportRunResponse, ReplayedRow
-from evalfacts.v1.executor_pb2 import (
-    RUN_STATE_RUNNING,
-    Attempt,
-    GetRunRequest,
-    ListAttemptsRequest,
-    Run,
-)
-from evalfacts.v1.judge_pb2 import Evaluation, JudgmentSet, ListEvaluationsRequest, ListJudgmentsRequest
+from evalfacts.v1.executor_pb2 import RUN_STATE_RUNNING, Attempt, GetRunRequest, ListAttemptsRequest, Run
+from evalfacts.v1.judge_pb2 import Evaluation, JudgmentSet, ListJudgmentsRequest
 from evalfacts_aggregator.audit.ledger import Ledger
 from evalfacts_aggregator.audit.replay import Replay, summary
 
@@ -37,8 +32,7 @@ _BATCH = 100
 
 async def export_run(api: Api, run_id: str, *, digest_only: bool) -> AsyncGenerator[ExportRunResponse, None]:
     # In this order, so that every judgment that we read is of an attempt that we read.
-    listed = pages(api.judge.ListEvaluations, ListEvaluationsRequest(run_id=run_id))
-    evaluations = [evaluation async for page in listed for evaluation in page.evaluations][::-1]
+    evaluations = await evaluations_of(api, run_id)
     run = await api.executor.GetRun(GetRunRequest(run_id=run_id, history=True))
     if run.state == RUN_STATE_RUNNING or run.open_calls:
         message = f"Run {run.id} is still going. It can be exported once it is paused or sealed."

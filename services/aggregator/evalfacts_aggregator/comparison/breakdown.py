@@ -88,18 +88,21 @@ def unpaired_findings(baseline: Side, run: Side) -> tuple[Findings, dict[Pair, f
     strata = _strata(old, new, intents)
     worst = statistics.unpaired([pair.worst() for pair in strata], per_case)
     is_open = any(report.passed + report.failed < report.planned for report in (old, new))
-    hit = {rule.id for rule in new.criteria if rule.red_flag_type and rule.partial + rule.violated}
-    unclean = {rule.id for rule in old.criteria if rule.partial + rule.violated + rule.pending}
     findings = Findings(
         statistics.unpaired(strata, per_case),
         "intent",
         fallen(family, p_values),
-        len(hit - unclean - new_red_lines(baseline, run))
-        if old.judged == old.run.attempts.product > 0
-        else 0,
+        len(_newly_hit(old, new) - new_red_lines(baseline, run)),
         is_open and (could_fall(family) or worst.interval.high < 0),
     )
     return findings, {pair: p_values[scaled] for pair, scaled in tested.items()}
+
+
+def _newly_hit(baseline: Report, run: Report) -> set[str]:
+    """Red lines that were clean in the baseline. None is, until all of that is judged."""
+    hit = {rule.id for rule in run.criteria if rule.red_flag_type and rule.partial + rule.violated}
+    unclean = {rule.id for rule in baseline.criteria if rule.partial + rule.violated + rule.pending}
+    return hit - unclean if baseline.judged == baseline.run.attempts.product > 0 else set()
 
 
 def _in_cases(pair: Pair, attempts_per_case: float) -> Pair:

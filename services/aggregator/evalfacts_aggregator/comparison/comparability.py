@@ -16,23 +16,19 @@ from evalfacts.v1.compare_pb2 import DIFFERENCE_ROLE_VARIABLE as VARIABLE
 from evalfacts.v1.compare_pb2 import DifferenceRole, PlanDifference
 from evalfacts_aggregator.comparison.pairing import Pairing
 from evalfacts_aggregator.comparison.side import Side
-from evalfacts_aggregator.reporting.differences import setting_differences, suite_differences
+from evalfacts_aggregator.reporting.differences import (
+    checker_differences,
+    setting_differences,
+    suite_differences,
+)
 
 # A difference is a confound unless it is named here, so that a new setting is never overlooked.
 _NEUTRAL = {
     "agent": {"url", "base_url", "address", "tls", "function", "api_key_env", "oauth", "file", "rows"},
     "judge": {"api_key_env", "oauth", "concurrency", "timeout_s", "max_input_chars"},
     "suite": {
-        "name",
-        "description",
-        "n",
-        "k",
-        "experiment_variable",
-        "run_type",
-        "mode",
-        "red_flag_types",
-        "prices",
-        "gate",
+        *("name", "description", "n", "k", "experiment_variable"),
+        *("run_type", "mode", "red_flag_types", "prices", "gate"),
     },
 }
 # Of a criterion: what only labels it.
@@ -72,9 +68,7 @@ def _differences(baseline: Side, run: Side) -> Iterator[Difference]:
     policies = [{**_flat(suite.policy), "trace_mode": None} for suite in (old, new)]
     yield from setting_differences("policy", *policies)
     yield from setting_differences("sample", _flat(old.sample), _flat(new.sample))
-    before, after = _checker_versions(baseline), _checker_versions(run)
-    used = sorted(before.keys() & after.keys())
-    yield from setting_differences("checker", {k: before[k] for k in used}, {k: after[k] for k in used})
+    yield from checker_differences(_checker_versions(baseline), _checker_versions(run))
 
 
 def _agents(baseline: Side, run: Side) -> list[dict[str, Any]]:

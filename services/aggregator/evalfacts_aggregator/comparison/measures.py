@@ -42,10 +42,7 @@ def _spent(who: str, spending: Spending, attempts: int) -> Iterator[tuple[str, s
         yield f"{who}.latency_p50", "ms", spending.latency.p50_ms
         yield f"{who}.latency_p95", "ms", spending.latency.p95_ms
     if spending.replies_with_usage:
-        yield (
-            f"{who}.tokens_per_attempt",
-            "count",
-            (spending.input_tokens + spending.output_tokens) / attempts,
-        )
+        tokens = spending.input_tokens + spending.output_tokens
+        yield f"{who}.tokens_per_attempt", "count", tokens / attempts
     if spending.HasField("cost"):
         yield f"{who}.cost_per_1000_attempts", "cost", 1000 * spending.cost / attempts

@@ -7,17 +7,13 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from evalfacts.rules.rubric import is_observable
-from evalfacts.v1.compare_pb2 import (
-    DIRECTION_BETTER,
-    DIRECTION_UNDECIDED,
-    DIRECTION_WORSE,
-    Direction,
-)
+from evalfacts.v1.compare_pb2 import DIRECTION_BETTER, DIRECTION_UNDECIDED, DIRECTION_WORSE, Direction
 from evalfacts.v1.results_pb2 import CaseResult
 from evalfacts_aggregator.comparison.side import Side
 from evalfacts_aggregator.comparison.statistics import Pair, Rate
 
 _facts = attrgetter("passed", "failed", "n", "red_line_hits", "content_hash")
+_RATE, _HITS, _HASH = slice(3), 3, 4
 
 
 @dataclass(frozen=True)
@@ -99,16 +95,15 @@ def pair_cases(baseline: Sequence[CaseResult], run: Sequence[CaseResult], new_ru
             pairing.added.append(case.id)
             continue
         (old_place, was), now = found, _facts(case)
-        if was[4] != now[4]:
+        if was[_HASH] != now[_HASH]:
             recorded = baseline[old_place].recorded, case.recorded
             if not any(recorded):
                 pairing.edited.append(case.id)
                 continue
             pairing.other_expectations += all(recorded)
-        red_lines = (
-            _red_lines(baseline[old_place], case, new_rules) if was[3] or now[3] else ((), False, False)
-        )
-        alike[was[:3], now[:3], red_lines].append((old_place, place))
+        is_hit = was[_HITS] or now[_HITS]
+        red_lines = _red_lines(baseline[old_place], case, new_rules) if is_hit else ((), False, False)
+        alike[was[_RATE], now[_RATE], red_lines].append((old_place, place))
     pairing.removed = list(unpaired)
     pairing.outcomes = {
         Outcome(Pair(Rate(*was), Rate(*now)), *red_lines): places

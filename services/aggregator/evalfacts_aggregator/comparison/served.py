@@ -14,7 +14,8 @@ from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from evalfacts import limits
 from evalfacts.client.api import Api, get_all, pages
-from evalfacts.errors import Refused
+from evalfacts.client.results import about
+from evalfacts.client.results.report import all_cases, caught_up, report_of
 from evalfacts.runtime.service import Runtime
 from evalfacts.runtime.serving.caller import Caller
 from evalfacts.v1 import aggregator_pb2 as pb
@@ -70,7 +71,7 @@ class Comparisons:
 
     async def _side(self, caller: Caller, run_id: str, evaluation_id: str) -> Side:
         runtime, api = self._runtime, self._runtime.api(caller.project)
-        report = await _whole(partial(self._reports.get, caller, run_id, evaluation_id, whole=True))
+        report = await caught_up(partial(self._reports.get, caller, run_id, evaluation_id, whole=True))
         name = report.evaluation.id
         plan = await runtime.plans.plan(api, report.evaluation.plan_id)
         evidence = partial(_evidence, api, report, partial(listings.list_attempts, runtime.db, name))
@@ -79,24 +80,10 @@ class Comparisons:
 
 async def side_by_api(api: Api, run_id: str, evaluation_id: str) -> Side:
     """For a client that has the other side in a bundle."""
-    request = pb.GetReportRequest(run_id=run_id, evaluation_id=evaluation_id)
-    report = await _whole(partial(api.aggregator.GetReport, request))
+    report = await caught_up(partial(report_of, api, run_id, evaluation_id))
     plan = await api.planner.GetPlan(GetPlanRequest(plan_id=report.evaluation.plan_id))
-    listing = pb.ListCaseResultsRequest(run_id=report.run.id, evaluation_id=report.evaluation.id)
-    cases = [case async for page in pages(api.aggregator.ListCaseResults, listing) for case in page.cases]
-    return Side(
-        report, plan.content, cases, partial(_evidence, api, report, api.aggregator.ListAttemptResults)
-    )
-
-
-async def _whole(get: Callable[[], Awaitable[pb.Report]]) -> pb.Report:
-    """Waits for a projection that is behind, for as long as it gets anywhere."""
-    behind = None
-    while not (report := await get()).caught_up:
-        if behind == (behind := report):
-            message = f"The results of run {report.run.id} are behind its facts. Try again later."
-            raise Refused(message, reason="REPORT_BEHIND", code="UNAVAILABLE")
-    return report
+    evidence = partial(_evidence, api, report, api.aggregator.ListAttemptResults)
+    return Side(report, plan.content, await all_cases(api, report), evidence)
 
 
 async def _stored_cases(runtime: Runtime, evaluation_id: str) -> Sequence[CaseResult]:
@@ -120,10 +107,7 @@ async def _evidence(
         return list(map(answer_of, found.attempts))
 
     request = pb.ListAttemptResultsRequest(
-        run_id=report.run.id,
-        evaluation_id=report.evaluation.id,
-        case_indexes=indexes,
-        first_slots=limits.DIAGNOSED_ATTEMPTS,
+        **about(report), case_indexes=indexes, first_slots=limits.DIAGNOSED_ATTEMPTS
     )
     results = {each.attempt_id: each async for page in pages(list_results, request) for each in page.attempts}
     evidence = defaultdict(list)

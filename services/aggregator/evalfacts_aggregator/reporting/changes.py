@@ -1,12 +1,14 @@
 """GetChanges: an evaluation beside the one before it."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator
+from functools import partial
 
 from cachetools import LRUCache
 from sqlalchemy import ColumnElement, FromClause, Table, func, select
 
 from evalfacts import limits
 from evalfacts.client.api import Api, pages
+from evalfacts.client.results.report import caught_up
 from evalfacts.errors import invalid
 from evalfacts.runtime.service import Runtime
 from evalfacts.runtime.serving.caller import Caller
@@ -16,7 +18,11 @@ from evalfacts.v1.judge_pb2 import Evaluation, ListJudgmentsRequest
 from evalfacts.v1.planner_pb2 import ListPlanCasesRequest, Plan
 from evalfacts.v1.results_pb2 import AttemptResult, CaseResult
 from evalfacts.v1.suite_pb2 import Case
-from evalfacts_aggregator.reporting.differences import CaseDifferences, setting_differences, suite_differences
+from evalfacts_aggregator.reporting.differences import (
+    CaseDifferences,
+    checker_differences,
+    suite_differences,
+)
 from evalfacts_aggregator.reporting.reports import Reports
 from evalfacts_aggregator.tables import attempt_results, case_results
 
@@ -34,14 +40,11 @@ async def get_changes(
     new = report.evaluation
     if new.number == 1:
         raise invalid("evaluation_id", f"{new.id} is the run's first evaluation, so none is before it")
-    behind = None
-    # After a Rebuild it is projected afresh, for as long as that gets anywhere.
-    while not (previous := await reports.get(caller, new.run_id, str(new.number - 1), whole=True)).caught_up:
-        if behind == (behind := previous):
-            break
+    # After a Rebuild it is projected afresh.
+    previous = await caught_up(partial(reports.get, caller, new.run_id, str(new.number - 1), whole=True))
     old = previous.evaluation
     differences = await _differences(runtime, api, old, new)
-    differences += _version_differences(previous.function_versions, report.function_versions)
+    differences += checker_differences(previous.function_versions, report.function_versions)
     changes = Changes(
         previous_evaluation_id=old.id,
         previous_result=previous.result,
@@ -99,13 +102,7 @@ async def _differences(runtime: Runtime, api: Api, old: Evaluation, new: Evaluat
             *suite_differences(before.content.suite, after.content.suite),
             *cases,
         ]
-    return [*found, *_version_differences(old.evaluator_versions, new.evaluator_versions)]
-
-
-def _version_differences(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[Difference]:
-    """A checker that only one side has is new to the program or to the rubric, and has not changed."""
-    names = sorted(old.keys() & new.keys())
-    return setting_differences("checker", *({name: side[name] for name in names} for side in (old, new)))
+    return [*found, *checker_differences(old.evaluator_versions, new.evaluator_versions)]
 
 
 async def _cases(api: Api, plan: Plan) -> AsyncIterator[Case]:

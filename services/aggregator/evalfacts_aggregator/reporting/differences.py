@@ -34,6 +34,12 @@ def setting_differences(kind: str, old: Mapping[str, Any], new: Mapping[str, Any
         yield Difference(kind=kind, name=name, change=change, detail=" → ".join(map(str, values)) * is_shown)
 
 
+def checker_differences(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[Difference]:
+    """A checker that only one side has is new to the program or to the rubric, and has not changed."""
+    names = sorted(old.keys() & new.keys())
+    return setting_differences("checker", *({name: side[name] for name in names} for side in (old, new)))
+
+
 class CaseDifferences:
     """Counts the cases in which each field differs, a pair at a time."""
 

@@ -9,7 +9,7 @@ from evalfacts.rules.dimensions import INTENT
 from evalfacts.rules.rubric import is_observable
 from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.executor_pb2 import RUN_STATE_RUNNING, Run
-from evalfacts.v1.judge_pb2 import Evaluation, Status
+from evalfacts.v1.judge_pb2 import Evaluation
 from evalfacts.v1.planner_pb2 import PlanContent
 from evalfacts.v1.results_pb2 import (
     RESULT_EXPLORATORY,
@@ -128,7 +128,7 @@ def _criteria(suite: Suite, counts: Tally) -> list[CriterionResult]:
                 category=category,
                 not_assessable=not observable,
             )
-        column = Status.Name(status).removeprefix("STATUS_").lower()
+        column = words.status_word(status).lower()
         setattr(found[name], column, getattr(found[name], column) + count)
     for result in found.values():
         if assessed := result.followed + result.partial + result.violated:

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from evalfacts import limits
 from evalfacts.client.api import Api, pages
+from evalfacts.client.results.report import evaluations_of
 from evalfacts.rules.bindings import machine_words
 from evalfacts.rules.judge_settings import settings_hash
 from evalfacts.rules.rubric import INTENT, is_observable, needs_model
@@ -32,7 +33,7 @@ _REWORDING = 10
 async def calibrate(runtime: Runtime, evaluation: Evaluation) -> Calibration:
     api = runtime.api(evaluation.project)
     suite = (await runtime.plans.plan(api, evaluation.plan_id)).content.suite
-    evaluations = await histories.evaluations_of(api, evaluation.run_id)
+    evaluations = await evaluations_of(api, evaluation.run_id)
     rules = defaultdict(
         RuleTally, {c.id: RuleTally() for c in suite.criteria if needs_model(c) and is_observable(c)}
     )
@@ -86,9 +87,8 @@ async def _jitter(api: Api, suite: Suite, evaluations: Sequence[Evaluation]) -> 
             before = await histories.histories(api, earlier.id, (each.attempt_id for each in fresh))
             for old, new in (p for each in fresh for p in repeats(before.get(each.attempt_id, ()), each)):
                 name = new.criterion_id
-                if new.evaluator_version.endswith(judge) and new.criterion_revision_id == wording.get(
-                    name, ""
-                ):
+                is_current = new.criterion_revision_id == wording.get(name, "")
+                if is_current and new.evaluator_version.endswith(judge):
                     found[name].compared += 1
                     found[name].flips += category(old) != category(new)
             if (budget := budget - sum(len(each.judgments) for each in page.sets)) <= 0:

@@ -5,12 +5,8 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from evalfacts import limits
 from evalfacts.client.api import Api, pages
 from evalfacts.rules.bindings import key_of, machine_words
-from evalfacts.v1.judge_pb2 import (
-    Evaluation,
-    JudgmentSet,
-    ListEvaluationsRequest,
-    ListJudgmentsRequest,
-)
+from evalfacts.rules.pages import batched
+from evalfacts.v1.judge_pb2 import JudgmentSet, ListJudgmentsRequest
 
 # One attempt's sets in one evaluation, oldest first.
 History = Sequence[JudgmentSet]
@@ -25,12 +21,6 @@ def before_review(history: History) -> JudgmentSet:
     for judgment in newest.judgments:
         judgment.CopyFrom(words.get(key_of(judgment), judgment))
     return newest
-
-
-async def evaluations_of(api: Api, run_id: str) -> list[Evaluation]:
-    """Oldest first."""
-    request = ListEvaluationsRequest(run_id=run_id)
-    return [e async for page in pages(api.judge.ListEvaluations, request) for e in page.evaluations][::-1]
 
 
 async def sets_of(api: Api, request: ListJudgmentsRequest) -> AsyncIterator[JudgmentSet]:
@@ -57,5 +47,4 @@ async def histories(api: Api, evaluation_id: str, attempt_ids: Iterable[str]) ->
 
 def batches(attempt_ids: Sequence[str]) -> Iterator[Sequence[str]]:
     """Small enough that working through one does not hold up the event loop."""
-    size = limits.PAGE_ITEMS // 4
-    return (attempt_ids[at : at + size] for at in range(0, len(attempt_ids), size))
+    return batched(attempt_ids, limits.PAGE_ITEMS // 4)

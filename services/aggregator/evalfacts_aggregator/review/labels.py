@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from evalfacts.client.words import status_word
 from evalfacts.rules.bindings import Key, is_persons, key_of, machine_words
 from evalfacts.rules.rubric import INTENT
-from evalfacts.v1.judge_pb2 import EVALUATOR_KIND_MODEL, STATUS_PENDING, Judgment, Status
-from evalfacts.v1.review_pb2 import AgreementChange, CriterionCalibration, Disagreement
+from evalfacts.v1.judge_pb2 import EVALUATOR_KIND_MODEL, STATUS_PENDING, Judgment
+from evalfacts.v1.review_pb2 import CriterionCalibration, Disagreement
 from evalfacts_aggregator.review.agreement import Confusion, agreement
 from evalfacts_aggregator.review.histories import History
 
@@ -27,7 +28,7 @@ class Match(NamedTuple):
 def category(judgment: Judgment) -> str:
     if judgment.criterion_id == INTENT:
         return judgment.intent
-    return Status.Name(judgment.status).removeprefix("STATUS_")
+    return status_word(judgment.status)
 
 
 def question(judgment: Judgment) -> tuple[bytes, str]:
@@ -101,9 +102,7 @@ class RuleTally:
         result.MergeFrom(self.counts)
         if (change := result.change).compared:
             after = self.agreed_before + change.mended - change.broken
-            change.MergeFrom(
-                AgreementChange(before=self.agreed_before / change.compared, after=after / change.compared)
-            )
+            change.before, change.after = self.agreed_before / change.compared, after / change.compared
         return result
 
 

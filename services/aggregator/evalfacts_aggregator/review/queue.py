@@ -3,81 +3,40 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from cachetools import LRUCache
 
 from evalfacts import limits
+from evalfacts.client.results.report import evaluations_of
 from evalfacts.errors import invalid
 from evalfacts.rules.bindings import Key, key_of
 from evalfacts.rules.pages import page_size
-from evalfacts.rules.rubric import INTENT, criteria_of
-from evalfacts.rules.template import case_values, render
+from evalfacts.rules.rubric import criteria_of
 from evalfacts.runtime.service import Runtime
 from evalfacts.v1 import review_pb2 as pb
 from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.judge_pb2 import (
-    EVALUATOR_KIND_MODEL,
-    STATUS_PENDING,
     Evaluation,
     Judgment,
-    JudgmentSet,
     ListJudgmentsRequest,
 )
-from evalfacts.v1.results_pb2 import AttemptResult
 from evalfacts.v1.suite_pb2 import Case, Criterion, Suite
 from evalfacts_aggregator.review import histories
 from evalfacts_aggregator.review.draw import Alike, Draw, Target
+from evalfacts_aggregator.review.entries import Entry, Pick, Reviewable, fill
 from evalfacts_aggregator.review.groups import groups_of
-from evalfacts_aggregator.review.reasons import Reason, suspects
+from evalfacts_aggregator.review.reasons import Reason
 from evalfacts_aggregator.rules.attempt_result import attempt_result
 
 _DEFAULT_SIZE = 100
 _PAGE_ITEMS = 250
 
 
-@dataclass(eq=False)
-class _Entry:
-    """A place in the queue, without the texts that make it an item."""
-
-    attempt_id: str
-    key: Key
-    reasons: list[Reason] = field(default_factory=list)
-    sample_weight: float = 0
-    lapsed: Judgment | None = None
-
-
 @dataclass(frozen=True)
 class _Queue:
-    entries: Sequence[_Entry]
+    entries: Sequence[Entry]
     candidates: Mapping[Reason, int]
-
-
-class _Pick(NamedTuple):
-    """The judgment that goes into the random sample if its attempt does, and how many it was one of."""
-
-    entry: _Entry
-    among: int
-
-
-def _fill(targeted: Sequence[_Entry], picks: Mapping[str, _Pick], draw: Draw, size: int) -> list[_Entry]:
-    """The random sample has a third of the places, and any that the targeted entries leave."""
-    places, sample_size = set(targeted), 0
-    for attempt_id in draw.sample(size):
-        if sample_size >= size // 3 and len(places) >= size:
-            break
-        sample_size += 1
-        places.update([picks[attempt_id].entry] if attempt_id in picks else [])
-    sampled = []
-    for attempt_id, weight in draw.sample(sample_size).items():
-        if pick := picks.get(attempt_id):
-            pick.entry.reasons.append(pb.REVIEW_REASON_RANDOM)
-            pick.entry.sample_weight = round(weight * pick.among, 3)
-            sampled.append(pick.entry)
-    # The sample is never cut, or its weights would be wrong.
-    cut = set([entry for entry in targeted if not entry.sample_weight][size - len(sampled) :])
-    return [entry for entry in dict.fromkeys([*targeted, *sampled]) if entry not in cut]
 
 
 class ReviewQueues:
@@ -142,7 +101,7 @@ class _Reader:
         planned = await self._runtime.plans.cases(self._api, self._evaluation.plan_id, indexes)
         return {index: each.case for index, each in planned.items()}
 
-    async def _attempts(self, attempt_ids: Iterable[str]) -> dict[str, "_Attempt"]:
+    async def _attempts(self, attempt_ids: Iterable[str]) -> dict[str, Reviewable]:
         found = await histories.histories(self._api, self._evaluation.id, attempt_ids)
         cases = await self._cases(history[0].case_index for history in found.values())
         attempts = {}
@@ -150,7 +109,7 @@ class _Reader:
             case, machines = cases[history[0].case_index], histories.before_review(history)
             criteria = self._criteria(case)
             result = attempt_result(list(criteria.values()), case, machines)
-            attempts[attempt_id] = _Attempt(case, criteria, machines, result, history[-1])
+            attempts[attempt_id] = Reviewable(case, criteria, machines, result, history[-1])
         return attempts
 
     async def _add_results(self, draw: Draw) -> None:
@@ -171,7 +130,7 @@ class _Reader:
         """From every rejudge, since an override that nobody has looked at again is not listed twice."""
         lapsed: dict[Target, dict[Key, Judgment]] = defaultdict(dict)
         places = {}
-        for evaluation in await histories.evaluations_of(self._api, self._evaluation.run_id):
+        for evaluation in await evaluations_of(self._api, self._evaluation.run_id):
             request = ListJudgmentsRequest(evaluation_id=evaluation.id, lapsed_only=True)
             async for each in histories.sets_of(self._api, request):
                 for judgment in each.lapsed:
@@ -180,9 +139,8 @@ class _Reader:
                     lapsed[target][key_of(judgment)] = Judgment.FromString(judgment.SerializeToString())
                     places[target] = each.case_index, each.slot
         for target, place in places.items():
-            draw.add_targets(
-                [pb.REVIEW_REASON_LAPSED], target.criterion_id, Alike.one(target.attempt_id, *place)
-            )
+            alike = Alike.one(target.attempt_id, *place)
+            draw.add_targets([pb.REVIEW_REASON_LAPSED], target.criterion_id, alike)
         return lapsed
 
     async def draw(self, seed: int, size: int) -> _Queue:
@@ -193,76 +151,19 @@ class _Reader:
         names = defaultdict(list)
         for attempt_id, criterion_id in targets:
             names[attempt_id].append(criterion_id)
-        targeted: dict[Target, list[_Entry]] = {}
-        picks: dict[str, _Pick] = {}
+        targeted: dict[Target, list[Entry]] = {}
+        picks: dict[str, Pick] = {}
         for batch in histories.batches(list(names.keys() | sample.keys())):
             for attempt_id, attempt in (await self._attempts(batch)).items():
                 entries = attempt.entries(draw, lapsed)
                 for name in names[attempt_id]:
-                    targeted[Target(attempt_id, name)] = [
-                        e for e in entries if e.key[0] == name and e.reasons
-                    ]
+                    of_rule = [each for each in entries if each.key[0] == name and each.reasons]
+                    targeted[Target(attempt_id, name)] = of_rule
                 if pick := attempt.pick(draw, entries):
                     picks[attempt_id] = pick
         first = [entry for target in targets for entry in targeted.get(target, ())]
-        return _Queue(_fill(first, picks, draw, size), draw.candidates())
+        return _Queue(fill(first, picks, draw, size), draw.candidates())
 
-    async def items(self, entries: Sequence[_Entry]) -> list[pb.ReviewItem | None]:
+    async def items(self, entries: Sequence[Entry]) -> list[pb.ReviewItem | None]:
         attempts = await self._attempts(entry.attempt_id for entry in entries)
         return [attempts[entry.attempt_id].item(entry) for entry in entries]
-
-
-@dataclass(frozen=True)
-class _Attempt:
-    case: Case
-    criteria: Mapping[str, Criterion]
-    # The judgments without this evaluation's overrides, and the result that they give.
-    machines: JudgmentSet
-    result: AttemptResult
-    in_effect: JudgmentSet
-
-    def entries(self, draw: Draw, lapsed: Mapping[Target, Mapping[Key, Judgment]]) -> list[_Entry]:
-        """One for each of the model's judgments, with any reasons to look at it."""
-        reasons = defaultdict(list)
-        for reason, name in suspects(self.criteria, self.result):
-            if draw.holds(reason, name):
-                reasons[name].append(reason)
-        worst = {finding.requirement_id: finding.status for finding in self.result.reference_basis}
-        entries = []
-        for judgment in self._models():
-            name, key = judgment.criterion_id, key_of(judgment)
-            # Of a rule that is judged block by block, the blocks that gave it its status.
-            why = list(reasons[name]) if worst.get(name, judgment.status) == judgment.status else []
-            if label := lapsed.get(Target(self.result.attempt_id, name), {}).get(key):
-                why.append(pb.REVIEW_REASON_LAPSED)
-            entries.append(_Entry(self.result.attempt_id, key, sorted(why), lapsed=label))
-        return entries
-
-    def pick(self, draw: Draw, entries: Sequence[_Entry]) -> _Pick | None:
-        decided = [e for e, j in zip(entries, self._models(), strict=True) if j.status != STATUS_PENDING]
-        luck = draw.luck(self.result.case_index, self.result.slot, "judgment")
-        return _Pick(decided[luck % len(decided)], len(decided)) if decided else None
-
-    def _models(self) -> list[Judgment]:
-        return [each for each in self.machines.judgments if each.evaluator_kind == EVALUATOR_KIND_MODEL]
-
-    def item(self, entry: _Entry) -> pb.ReviewItem | None:
-        """None once a person has judged it, or it no longer applies."""
-        judgment = next((each for each in self.in_effect.judgments if key_of(each) == entry.key), None)
-        if not judgment or judgment.evaluator_kind != EVALUATOR_KIND_MODEL:
-            return None
-        values = case_values(self.case)
-        item = pb.ReviewItem(
-            attempt_id=entry.attempt_id,
-            case_id=self.case.id,
-            reasons=entry.reasons,
-            sample_weight=entry.sample_weight,
-            judgment=judgment,
-            criterion=self.criteria.get(judgment.criterion_id, Criterion(id=INTENT)),
-            expected=values.get("expected", ""),
-            intent=self.result.intent,
-            score=self.result.score if self.result.HasField("score") else None,
-            lapsed=entry.lapsed,
-        )
-        item.criterion.text = render(item.criterion.text, defaultdict(str, values))
-        return item

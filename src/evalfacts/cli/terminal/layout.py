@@ -65,6 +65,19 @@ def and_more(hidden: int, indent: str = "") -> list[Text]:
     return [Text(f"{indent}and {hidden:,} more", "dim")] if hidden > 0 else []
 
 
+def headings(*names: str) -> list[Text]:
+    return [Text(name, "dim") for name in names]
+
+
+def titled(title: str, lines: Sequence[Text]) -> list[Text]:
+    """Nothing, if there are no lines."""
+    return [Text(title, "bold"), *lines] if lines else []
+
+
+def next_line(command: str) -> Text:
+    return Text.assemble(("Next  ", "dim"), (command, "bold"))
+
+
 def pad(text: Text, cells: int, *, left: bool = False) -> Text:
     space = " " * (cells - text.cell_len)
     return Text.assemble(space, text) if left else Text.assemble(text, space)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from rich.text import Text
 
-from evalfacts.cli.terminal.layout import block, columns, hang, labelled, line, paragraphs
+from evalfacts.cli.terminal.layout import block, columns, hang, headings, labelled, line, paragraphs, titled
 from evalfacts.client.words import count, judgment_word, percent, short
 from evalfacts.client.words.review import STATUSES, calibration_notes
 from evalfacts.v1.review_pb2 import Agreement, Calibration, CriterionCalibration
@@ -41,8 +41,7 @@ def calibration_lines(calibration: Calibration, width: int) -> list[Text]:
 
 
 def _section(title: str, heads: Sequence[str], rows: list[list[Text]], right: Sequence[int]) -> list[Text]:
-    table = columns([[Text(head, "dim") for head in heads], *rows], right=right, indent="  ")
-    return [Text(title, "bold"), *table] if rows else []
+    return titled(title, columns([headings(*heads), *rows], right=right, indent="  ")) if rows else []
 
 
 def _name(rule: CriterionCalibration) -> Text:

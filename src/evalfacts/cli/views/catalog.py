@@ -6,8 +6,9 @@ from typing import Any
 import orjson
 from rich.text import Text
 
-from evalfacts.cli.terminal.layout import block, clip, columns, labelled, line
+from evalfacts.cli.terminal.layout import block, clip, columns, headings, labelled, line
 from evalfacts.client.catalog_diff import HASH_CHARS, item_content, kind_word, state_word, title
+from evalfacts.client.documents import fields
 from evalfacts.client.words import local_time
 from evalfacts.rules.text import json_text
 from evalfacts.v1.planner_pb2 import Draft, Revision
@@ -27,10 +28,7 @@ def _document(entry: Draft | Revision) -> dict[str, Any]:
         "suite": entry.key.suite,
         "kind": kind_word(entry.key),
         "name": entry.key.name,
-        "hash": entry.hash,
-        "author": entry.author,
-        "note": entry.note,
-        "origin": entry.origin,
+        **fields(entry, "hash author note origin"),
         "content": orjson.Fragment(json_text(item_content(entry.item))),
     }
 
@@ -45,10 +43,9 @@ def draft_document(draft: Draft) -> dict[str, Any]:
 
 def revision_document(revision: Revision) -> dict[str, Any]:
     ended = revision.retirement
-    retirement = {"actor": ended.actor, "reason": ended.reason, "time": ended.create_time.ToJsonString()}
+    retirement = {**fields(ended, "actor reason"), "time": ended.create_time.ToJsonString()}
     return {
-        "id": revision.id,
-        "number": revision.number,
+        **fields(revision, "id number"),
         "state": state_word(revision),
         **_document(revision),
         "reviewer": revision.reviewer,
@@ -78,6 +75,6 @@ def _heading(entry: Draft | Revision, state: str, facts: list[tuple[str, str]], 
     return [first, *labelled([(label, block(text)) for label, text in facts if text], width, "  ")]
 
 
-def table(headings: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> list[Text]:
+def table(names: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> list[Text]:
     cells = [[line(cell, cells=width // 3) for cell in row] for row in rows]
-    return [clip(row, width) for row in columns([[Text(name, "dim") for name in headings], *cells])]
+    return [clip(row, width) for row in columns([headings(*names), *cells])]

@@ -35,13 +35,13 @@ def comparison_lines(comparison: Comparison, width: int, suite: str, *, detailed
     shown = words.illustrated(comparison.changed_cases, every=detailed)
     step, command = words.next_step(comparison, suite)
     # A command is never wrapped, so that it can be copied.
-    advice = [Text.assemble(line(step, cells=200), ": " * bool(step and command), line(command, "bold"))]
+    advice = line(step, cells=200), ": " * bool(step and command), line(command, "bold")
     return paragraphs(
         _verdict(comparison, width),
         labelled(_figures(comparison, width - _LABEL_CELLS), width),
         _changed_cases(comparison, width),
         *(_side_by_side(case, width, suite, command, 4 if detailed else 1) for case in shown),
-        [Text.assemble(("Next  ", "dim"), each) for each in advice],
+        [Text.assemble(("Next  ", "dim"), *advice)],
     )
 
 

@@ -5,7 +5,18 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from evalfacts.cli.terminal.colours import RESULT_COLOURS, badge, coloured
-from evalfacts.cli.terminal.layout import and_more, clip, columns, grouped, hang, labelled, line, paragraphs
+from evalfacts.cli.terminal.layout import (
+    and_more,
+    clip,
+    columns,
+    grouped,
+    hang,
+    labelled,
+    line,
+    next_line,
+    paragraphs,
+    titled,
+)
 from evalfacts.cli.views.changes import changes_lines
 from evalfacts.cli.views.clusters import cluster_rows
 from evalfacts.cli.views.marks import RED_LINE, legend, marks
@@ -83,7 +94,7 @@ def report_lines(
         detail_lines(summary.report, width) if full else [],
         groups,
         changes_lines(summary.report, summary.changes, width) if summary.changes else [],
-        [Text.assemble(("Next  ", "dim"), (f"evalfacts {next_command(summary)}", "bold"))],
+        [next_line(f"evalfacts {next_command(summary)}")],
     )
 
 
@@ -105,13 +116,11 @@ def _verdict(summary: Summary, width: int) -> list[Text]:
 
 def _red_lines(summary: Summary, width: int) -> list[Text]:
     hit = unmet_criteria(summary.report, red=True)
-    lines = [Text("Red lines", "bold")] if hit else []
+    lines = []
     for criterion in hit[:_CRITERIA]:
         attempts = summary.examples.get(criterion.id, ())
-        name, flag = (
-            line(criterion.id, "bold", _NAME_CELLS),
-            line(criterion.red_flag_type, "red", _NAME_CELLS),
-        )
+        name = line(criterion.id, "bold", _NAME_CELLS)
+        flag = line(criterion.red_flag_type, "red", _NAME_CELLS)
         lines.append(Text.assemble("  ", (RED_LINE.shape, RED_LINE.style), " ", name, "  ", flag))
         where = count(misses(criterion), "attempt")
         lines.append(
@@ -120,7 +129,7 @@ def _red_lines(summary: Summary, width: int) -> list[Text]:
         if attempts:
             cells = 2 * width - 24 if len(hit) == 1 else width - 4
             lines += hang("    ", _example(attempts[0], criterion.id, cells), width)
-    return lines + and_more(len(hit) - _CRITERIA, "  ")
+    return titled("Red lines", lines + and_more(len(hit) - _CRITERIA, "  "))
 
 
 def _in_cases(attempts: Sequence[AttemptResult], total: int, cells: int) -> Text:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from evalfacts.cli.terminal.layout import block, clip, columns, hang, labelled, line, paragraphs
+from evalfacts.cli.terminal.layout import block, clip, columns, hang, headings, labelled, line, paragraphs
 from evalfacts.cli.views.story import conversation_rows, tool_call_rows
 from evalfacts.client.documents import Document, fields
 from evalfacts.client.results.review import Queue
@@ -56,7 +56,7 @@ def _coverage(queue: Queue, width: int) -> list[Text]:
 
 
 def queue_lines(queue: Queue, seed: int, width: int) -> list[Text]:
-    rows = [[Text(title, "dim") for title in ("attempt", "case", "rule", "judge", "why")]]
+    rows = [headings("attempt", "case", "rule", "judge", "why")]
     for item in queue.items:
         judgment = item.judgment
         rule = f"{judgment.criterion_id} {judgment.citation.source_id}"

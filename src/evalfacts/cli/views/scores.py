@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from evalfacts.cli.terminal.layout import clip, columns, hang, line, paragraphs
+from evalfacts.cli.terminal.layout import clip, columns, hang, line, paragraphs, titled
 from evalfacts.client.results.summary import not_assessable
 from evalfacts.client.words import health, percent
 from evalfacts.v1.aggregator_pb2 import Report
@@ -29,12 +29,12 @@ def detail_lines(report: Report, width: int) -> list[Text]:
     categories = [[line(each.name, cells=_NAME_CELLS), *_kept(each)] for each in report.categories]
     kept = ("COMPLIANCE", "FOLLOWED", "PARTIAL", "VIOLATED")
     return paragraphs(
-        _titled("Scores", _distribution(report.scores)),
-        _titled("Red flags", columns(flags, right={1}, indent="  ")),
-        _titled("Rules", _table(("RULE", *kept, "N/A", "PENDING"), list(map(_rule_row, assessable)), width)),
-        _titled("Categories", _table(("CATEGORY", *kept), categories, width)),
-        _titled("Intents", group_lines("intent", report.intents, width)),
-        _titled("Worth logging: the data cannot show these rules", _not_assessable(report, width)),
+        titled("Scores", _distribution(report.scores)),
+        titled("Red flags", columns(flags, right={1}, indent="  ")),
+        titled("Rules", _table(("RULE", *kept, "N/A", "PENDING"), list(map(_rule_row, assessable)), width)),
+        titled("Categories", _table(("CATEGORY", *kept), categories, width)),
+        titled("Intents", group_lines("intent", report.intents, width)),
+        titled("Worth logging: the data cannot show these rules", _not_assessable(report, width)),
         hang(Text("Split by  ", "dim"), line(", ".join(report.fields)), width) if report.fields else [],
     )
 
@@ -42,10 +42,6 @@ def detail_lines(report: Report, width: int) -> list[Text]:
 def group_lines(field: str, groups: Sequence[Group], width: int) -> list[Text]:
     heading = (field.upper(), "JUDGED", "PASSED", "HEALTHY", "COMPLIANCE", "RED LINES", "MOST UNMET")
     return _table(heading, list(map(_group_row, groups)), width, words={6})
-
-
-def _titled(title: str, lines: list[Text]) -> list[Text]:
-    return [Text(title, "bold"), *lines] if lines else []
 
 
 def _table(

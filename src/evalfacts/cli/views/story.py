@@ -5,7 +5,7 @@ from itertools import pairwise
 from rich.text import Text
 
 from evalfacts.cli.terminal.colours import RESULT_COLOURS, badge, coloured
-from evalfacts.cli.terminal.layout import block, hang, labelled, line, paragraphs
+from evalfacts.cli.terminal.layout import block, hang, labelled, line, paragraphs, titled
 from evalfacts.client.results.story import Judging, Standing, Story
 from evalfacts.client.words import outcome_word, result_word, short, status_word
 from evalfacts.client.words.story import Rows, joined, origin_rows, request_parts
@@ -26,8 +26,7 @@ def story_lines(story: Story, width: int) -> list[Text]:
     attempt, reply = story.attempt, story.attempt.reply
 
     def section(title: str, rows: Rows) -> list[Text]:
-        lines = _rows(rows, width)
-        return [Text(title, "bold"), *lines] if lines else []
+        return titled(title, _rows(rows, width))
 
     return paragraphs(
         [_title(story), *_rows(origin_rows(story), width)],
@@ -47,8 +46,8 @@ def story_lines(story: Story, width: int) -> list[Text]:
     )
 
 
-def _rows(rows: Rows, width: int, indent: str = "  ") -> list[Text]:
-    return labelled([(label, block(value)) for label, value in rows if value], width, indent)
+def _rows(rows: Rows, width: int) -> list[Text]:
+    return labelled([(label, block(value)) for label, value in rows if value], width, "  ")
 
 
 def _verbatim(title: Text, text: str, indent: str) -> list[Text]:

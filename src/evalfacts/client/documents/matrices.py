@@ -3,21 +3,17 @@
 from collections.abc import Sequence
 
 from evalfacts.client.documents import Document, case_document, fields
+from evalfacts.client.results import about
 from evalfacts.client.results.matrices import criterion_ids
 from evalfacts.client.words import result_word, state_word
 from evalfacts.v1.aggregator_pb2 import Report
-from evalfacts.v1.matrix_pb2 import (
-    HistoryColumn,
-    ListHistoryRowsResponse,
-    MatrixRow,
-)
+from evalfacts.v1.matrix_pb2 import HistoryColumn, ListHistoryRowsResponse, MatrixRow
 
 
 def matrix_document(report: Report, rows: Sequence[MatrixRow]) -> Document:
     counts = "followed partial violated not_applicable pending"
     return {
-        "run_id": report.run.id,
-        "evaluation_id": report.evaluation.id,
+        **about(report),
         "criteria": criterion_ids(rows),
         "cases": [
             case_document(row.case)

@@ -51,6 +51,14 @@ def parse_yaml(text: str, name: str) -> Document:
         raise invalid(name, "broken YAML: it has a character that is not Unicode") from None
 
 
+def yaml_cell(name: str, cell: str) -> Any:
+    """Raises ValueError, which makes a table's row unusable."""
+    try:
+        return parse_yaml(cell, name).value
+    except Refused as refusal:
+        raise ValueError(f"{name}: {refusal.faults[0].cause}") from None
+
+
 def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
 

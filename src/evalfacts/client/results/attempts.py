@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator, Sequence
 
 from evalfacts import limits
 from evalfacts.client.api import Api, get_all, pages
+from evalfacts.client.results import about
+from evalfacts.rules.pages import batched
 from evalfacts.v1.aggregator_pb2 import ListAttemptResultsRequest, Report
 from evalfacts.v1.executor_pb2 import Attempt, BatchGetAttemptsRequest, ListAttemptsRequest
 from evalfacts.v1.planner_pb2 import ListPlanCasesRequest, PlanCase
@@ -23,12 +25,8 @@ async def attempts_by_id(api: Api, attempt_ids: Sequence[str]) -> list[Attempt]:
 async def results_by_id(api: Api, report: Report, attempt_ids: Sequence[str]) -> dict[str, AttemptResult]:
     """An attempt that is not judged has none."""
     results: dict[str, AttemptResult] = {}
-    for at in range(0, len(attempt_ids), limits.PAGE_ITEMS):
-        request = ListAttemptResultsRequest(
-            run_id=report.run.id,
-            evaluation_id=report.evaluation.id,
-            attempt_ids=attempt_ids[at : at + limits.PAGE_ITEMS],
-        )
+    for ids in batched(attempt_ids):
+        request = ListAttemptResultsRequest(**about(report), attempt_ids=ids)
         async for page in pages(api.aggregator.ListAttemptResults, request):
             results.update((result.attempt_id, result) for result in page.attempts)
     return results

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from evalfacts import limits
-from evalfacts.client.api import Api, get_all, pages
+from evalfacts.client.api import Api, get_all, pages, up_to
+from evalfacts.client.results import about
 from evalfacts.client.results.attempts import results_by_id
 from evalfacts.rules.promotion import Sample
 from evalfacts.v1.aggregator_pb2 import Report
@@ -16,19 +16,9 @@ async def clusters_of(
     api: Api, report: Report, *, samples: int, ids: Sequence[str] = (), limit: int = 0
 ) -> tuple[list[Cluster], int]:
     """The first `limit` clusters, or all, and how many there are."""
-    request = ListClustersRequest(
-        run_id=report.run.id,
-        evaluation_id=report.evaluation.id,
-        cluster_ids=ids,
-        samples=samples,
-        page_size=min(limit, limits.PAGE_ITEMS),
-    )
-    found: list[Cluster] = []
-    async for page in pages(api.aggregator.ListClusters, request):
-        found += page.clusters
-        if 0 < limit <= len(found):
-            break
-    return found[: limit or None], page.total_size
+    request = ListClustersRequest(**about(report), cluster_ids=ids, samples=samples)
+    found, _ = await up_to(limit, "clusters", api.aggregator.ListClusters, request)
+    return list(found.clusters), found.total_size
 
 
 async def samples_of(api: Api, report: Report, attempt_ids: Iterable[str]) -> dict[str, Sample]:

@@ -8,16 +8,10 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from evalfacts.client.api import Api, pages
 from evalfacts.client.results.attempts import case_of
+from evalfacts.client.results.report import evaluations_of
 from evalfacts.v1.aggregator_pb2 import ListAttemptResultsRequest
 from evalfacts.v1.executor_pb2 import Attempt, GetAttemptRequest, GetRunRequest, Run
-from evalfacts.v1.judge_pb2 import (
-    Evaluation,
-    JudgeCall,
-    Judgment,
-    JudgmentSet,
-    ListEvaluationsRequest,
-    ListJudgmentsRequest,
-)
+from evalfacts.v1.judge_pb2 import Evaluation, JudgeCall, Judgment, JudgmentSet, ListJudgmentsRequest
 from evalfacts.v1.planner_pb2 import GetPlanRequest, Plan, PlanCase
 from evalfacts.v1.results_pb2 import AttemptResult
 
@@ -71,12 +65,8 @@ async def gather_story(api: Api, attempt_id: str) -> Story:
     replaced = None
     if attempt.replaces_attempt_id:
         replaced = await api.executor.GetAttempt(GetAttemptRequest(attempt_id=attempt.replaces_attempt_id))
-    judgings = [
-        await _judging(api, evaluation, attempt)
-        async for page in pages(api.judge.ListEvaluations, ListEvaluationsRequest(run_id=run.id))
-        for evaluation in page.evaluations
-    ]
-    return Story(attempt, run, plan, await case_of(api, plan.id, attempt), replaced, judgings[::-1])
+    judgings = [await _judging(api, each, attempt) for each in await evaluations_of(api, run.id)]
+    return Story(attempt, run, plan, await case_of(api, plan.id, attempt), replaced, judgings)
 
 
 async def _judging(api: Api, evaluation: Evaluation, attempt: Attempt) -> Judging:

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from evalfacts.client.files.names import shown
-from evalfacts.client.files.yaml_file import parse_yaml
-from evalfacts.errors import Refused
+from evalfacts.client.files.yaml_file import yaml_cell
 from evalfacts.rules.template import render
 from evalfacts.rules.text import to_text
 
@@ -72,7 +71,8 @@ def _rule(kind: str, given: dict[str, Any], variables: Mapping[str, str]) -> dic
     if kind in ("is-json", "contains-json") and value is None:
         return {"check": checker}
     if kind == "is-json":
-        return {"check": {"json_schema": _schema(value)}}
+        schema = yaml_cell("the schema of is-json", value) if isinstance(value, str) else value
+        return {"check": {"json_schema": schema}}
     if kind == "equals" and isinstance(value, dict | list):
         return {"check": {"json_schema": {"const": value}}}
     if kind in _OF_LIST and isinstance(value, list):
@@ -105,13 +105,6 @@ def _items(text: str) -> list[str]:
     except csv.Error as error:
         raise ValueError(f"{shown(text)} is not a list: {error}") from None
     return [item.strip() for row in rows for item in row if item.strip()]
-
-
-def _schema(value: Any) -> Any:
-    try:
-        return parse_yaml(value, "is-json").value if isinstance(value, str) else value
-    except Refused as refusal:
-        raise ValueError(f"the schema of is-json: {refusal.faults[0].cause}") from None
 
 
 def _unsupported(kind: str, how: str) -> ValueError:

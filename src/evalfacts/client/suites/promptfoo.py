@@ -74,10 +74,8 @@ def adopt_test(known: Row, others: Row, mapped: Collection[str]) -> None:
         if not isinstance(known["input"], str):
             raise ValueError("promptfoo's prefix and suffix need an input that is text")
         known["input"] = to_text(prefix) + known["input"] + to_text(suffix)
-    criteria, repeats = (
-        [each for item in assertions for each in criteria_from(item, variables)],
-        Counter[str](),
-    )
+    criteria = [each for item in assertions for each in criteria_from(item, variables)]
+    repeats = Counter[str]()
     for criterion in criteria:
         criterion.update(
             id=numbered(f"assert-{criterion['id']}", repeats), category=criterion["category"] or metric

@@ -9,10 +9,9 @@ from evalfacts.client.files import Document, read_document
 from evalfacts.client.files.document import Keys, key_in
 from evalfacts.client.files.names import shown, suggestion
 from evalfacts.client.files.table import DOCUMENT_SUFFIXES
-from evalfacts.client.files.yaml_file import parse_yaml
+from evalfacts.client.files.yaml_file import yaml_cell
 from evalfacts.client.suites.columns import Columns, TableFile, is_blank, listed, table_file
 from evalfacts.client.suites.convert import Problems, file_keys, fill, fill_row, named, refuse
-from evalfacts.errors import Refused
 from evalfacts.v1.suite_pb2 import Criterion, Suite
 
 _TOTAL = re.compile(
@@ -72,7 +71,7 @@ def _from_table(suite: Suite, file: TableFile) -> Iterator[str]:
             if names[name].is_repeated:
                 values[name] = listed(value)
             elif isinstance(value, str):
-                values[name] = _mapping_in(name, value) if names[name].message_type else value.strip()
+                values[name] = yaml_cell(name, value) if names[name].message_type else value.strip()
         fill_row(message := Criterion(), values)
         return message
 
@@ -94,10 +93,3 @@ def _is_total(cells: Iterable[Any], known: dict[str, Any]) -> bool:
 
     labelled = not is_words(known.get("id")) and any(map(is_label, cells))
     return labelled and not is_words(known.get("text")) and is_blank(known.get("check"))
-
-
-def _mapping_in(name: str, cell: str) -> Any:
-    try:
-        return parse_yaml(cell, name).value
-    except Refused as refusal:
-        raise ValueError(f"{name}: {refusal.faults[0].cause}") from None

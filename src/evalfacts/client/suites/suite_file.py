@@ -150,10 +150,7 @@ class SuiteFile:
                 sizes.append(spool.write(request.SerializeToString()))
                 await asyncio.sleep(0)
             with self._located():
-                response: ApplySuiteResponse = await api.retry(
-                    lambda: api.planner.ApplySuite(_replay(spool, sizes))
-                )
-        return response
+                return await api.retry(lambda: api.planner.ApplySuite(_replay(spool, sizes)))
 
     async def plan(
         self,
@@ -177,8 +174,7 @@ class SuiteFile:
             import_path=self.import_path,
         )
         with self._located():
-            plan: Plan = await api.planner.CreatePlan(request)
-        return plan
+            return await api.planner.CreatePlan(request)
 
     @contextmanager
     def _located(self) -> Iterator[None]:
