@@ -61,6 +61,11 @@ def api(session):
 
 
 @pytest.fixture
+def stop_waiting():
+    return asyncio.Event()
+
+
+@pytest.fixture
 async def cli(stack, project, tmp_path):
     """`await cli("run", path, cwd=, env=)` runs the command in the test's project and `tmp_path`."""
     environment = {"HOME": str(stack.home), "PROJECT": project, "ACTOR": stack.actor, "IDLE_S": "30"}

@@ -16,9 +16,8 @@ from tests.support import runs
 from tests.support.guarded import guarded_stack
 from tests.support.mock_server import verdict
 from tests.support.refusals import refusal_of
-from tests.support.runs import OK, SAYS_OK, run_suite, suite_for
+from tests.support.runs import OK, POLITE, SAYS_OK, run_suite, suite_for
 
-POLITE = {"id": "polite", "text": "Is polite."}
 # Fields that name nothing outside a plan or a run, or that test_tokens.py covers.
 NOT_GLOBAL = {"request_id", "case_ids", "cluster_ids", "block_ids", "unmet_criterion_id", "token_id"}
 NOT_GLOBAL |= {"recording_hash", "snapshot_blocks_hash"}  # looked up as cases_hash is

@@ -12,11 +12,6 @@ from evalfacts_executor.agents import Try, open_agent
 
 
 @pytest.fixture
-def stop_waiting():
-    return asyncio.Event()
-
-
-@pytest.fixture
 async def endpoint(stop_waiting):
     """`endpoint(url, **config)` makes an Endpoint that closes with the test."""
     made = []

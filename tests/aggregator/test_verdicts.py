@@ -1,7 +1,8 @@
 import pytest
 
+from evalfacts.client.words import result_word
 from evalfacts.v1.judge_pb2 import Status
-from evalfacts.v1.results_pb2 import CaseCounts, CaseResult, Result
+from evalfacts.v1.results_pb2 import CaseCounts, CaseResult
 from evalfacts.v1.suite_pb2 import Criterion
 from evalfacts_aggregator.rules.verdicts import attempt_verdict, case_verdict, run_verdict
 
@@ -11,10 +12,6 @@ CRITERIA = {
     "advisory": Criterion(id="advisory", advisory=True),
     "completed": Criterion(id="completed"),
 }
-
-
-def word(result):
-    return Result.Name(result).removeprefix("RESULT_").lower()
 
 
 @pytest.mark.parametrize(
@@ -31,7 +28,7 @@ def word(result):
 )
 def test_an_attempts_verdict(statuses, expected):
     basis = [(CRITERIA[name], Status.Value(f"STATUS_{status}")) for name, status in statuses.items()]
-    assert word(attempt_verdict(basis)) == expected
+    assert result_word(attempt_verdict(basis)) == expected
 
 
 @pytest.mark.parametrize(
@@ -55,7 +52,7 @@ def test_an_attempts_verdict(statuses, expected):
     ],
 )
 def test_every_rung_of_the_case_ladder(case, expected):
-    assert word(case_verdict(CaseResult(**{"n": 10, "k": 9, "valid": 10, **case}))) == expected
+    assert result_word(case_verdict(CaseResult(**{"n": 10, "k": 9, "valid": 10, **case}))) == expected
 
 
 @pytest.mark.parametrize(
@@ -70,4 +67,4 @@ def test_every_rung_of_the_case_ladder(case, expected):
     ],
 )
 def test_a_runs_verdict(cases, hits, exploratory_plan, expected):
-    assert word(run_verdict(CaseCounts(**cases), hits, exploratory_plan=exploratory_plan)) == expected
+    assert result_word(run_verdict(CaseCounts(**cases), hits, exploratory_plan=exploratory_plan)) == expected

@@ -4,23 +4,12 @@ import hashlib
 import json
 import zipfile
 
-import pytest
-
 from evalfacts.client.bundle.lines import from_line, to_line
-from evalfacts.errors import Refused
 from evalfacts.v1 import judge_pb2, planner_pb2
 from evalfacts.v1.audit_pb2 import ExportRunRequest, PurgeRunRequest
 from evalfacts.v1.executor_pb2 import StartRunRequest
 from evalfacts.v1.suite_pb2 import Suite
-from tests.support.runs import SAYS_OK, attempts_of, settled
-
-POLITE = {"id": "polite", "text": "Is polite."}
-
-
-async def refusal(call):
-    with pytest.raises(Refused) as caught:
-        await call
-    return caught.value
+from tests.support.runs import POLITE, SAYS_OK, attempts_of, settled
 
 
 def rows_saying(words, expected="ok"):

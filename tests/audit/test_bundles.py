@@ -23,22 +23,13 @@ from evalfacts.v1.judge_pb2 import STATUS_VIOLATED, Evaluation, JudgmentSet, Res
 from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PASS, Finding, Result
 from evalfacts_aggregator.audit.verifying import verify
 from evalfacts_aggregator.comparison.bundled import side_from_bundle
-from tests.audit.helpers import (
-    POLITE,
-    export,
-    forged,
-    override,
-    packed,
-    refusal,
-    rejudge,
-    rows_saying,
-    run_rows,
-    unpacked,
-)
+from tests.audit.helpers import export, forged, override, packed, rejudge, rows_saying, run_rows, unpacked
 from tests.support.mock_server import MockServer, verdict
+from tests.support.refusals import refusal_of
 from tests.support.runs import (
     NO_LEAK,
     OK,
+    POLITE,
     SAYS_OK,
     cases_of,
     get_run,
@@ -126,7 +117,7 @@ async def test_a_running_run_is_refused_and_a_canceled_one_verifies(api, serve, 
     agent = await serve(answer)
     run = await start_run(api, suite_for(agent, criteria=[SAYS_OK, NO_LEAK], policy={"concurrency": 1}), 3)
     await until(lambda: agent.open)
-    assert (await refusal(export(api, run.id))).reason == "RUN_RUNNING"
+    assert (await refusal_of(export(api, run.id))).reason == "RUN_RUNNING"
     await api.executor.CancelRun(CancelRunRequest(run_id=run.id))
     release.set()
     await settled(api, run.id)

@@ -19,20 +19,19 @@ from evalfacts_aggregator import purge as aggregators_purge
 from evalfacts_judge.backlog import Backlog
 from evalfacts_planner import purge as planners_purge
 from tests.audit.helpers import (
-    POLITE,
     apply_rows,
     export,
     override,
     plan_of,
     purge,
-    refusal,
     rejudge,
     rows_saying,
     run_plan,
     run_rows,
 )
 from tests.support.mock_server import chat, verdict
-from tests.support.runs import OK, attempts_of, get_run, run_suite, settled, start_run, suite_for
+from tests.support.refusals import refusal_of
+from tests.support.runs import OK, POLITE, attempts_of, get_run, run_suite, settled, start_run, suite_for
 from tests.support.streams import stream_messages
 from tests.support.waiting import until
 
@@ -130,7 +129,7 @@ async def test_a_recording_goes_with_its_last_run_and_can_be_applied_again(api, 
     await purge(api, second.id)
     assert await places(marker) == set()
     for call in (plan_of(api, revision), api.executor.StartRun(StartRunRequest(plan_id=plan.id))):
-        assert (await refusal(call)).reason == "RECORDING_PURGED"
+        assert (await refusal_of(call)).reason == "RECORDING_PURGED"
 
     assert (await plan_of(api, await apply_rows(api, rows_saying(marker)))).id == plan.id
     await purge(api, second.id)
@@ -167,7 +166,7 @@ async def test_nothing_can_start_on_rows_that_a_purge_has_found_unused(api, monk
     monkeypatch.setattr(recordings, "lock", lock_and_tell)
     purging = asyncio.create_task(purge(api, run.id))
     await listed.wait()
-    refused = await refusal(call())
+    refused = await refusal_of(call())
     assert (refused.reason, (await purging).finished) == ("RECORDING_PURGED", True)
     assert len((await api.executor.ListRuns(ListRunsRequest())).runs) == len(kept)
     assert [(await settled(api, each.id)).evaluation.number for each in kept] == [1] * len(kept)
@@ -181,17 +180,17 @@ async def test_only_a_sealed_run_is_purged_and_only_with_a_reason(api, serve, st
         return OK
 
     run = await start_run(api, suite_for(await serve(answer)))
-    assert (await refusal(purge(api, run.id))).reason == "RUN_NOT_SEALED"
+    assert (await refusal_of(purge(api, run.id))).reason == "RUN_NOT_SEALED"
     executor = await asyncpg.connect(stack.database_url, user=role_of("executor"))
     await executor.execute("select executor.purge_run($1, 'me', 'why not', '')", run.id)
     await executor.close()
     await api.executor.CancelRun(CancelRunRequest(run_id=run.id))
     release.set()
     await settled(api, run.id)
-    assert (await refusal(purge(api, run.id, " "))).faults[0].place == "reason"
+    assert (await refusal_of(purge(api, run.id, " "))).faults[0].place == "reason"
     for service in (api.planner, api.judge, api.aggregator):
         for name in (run.id, ""):
-            refused = await refusal(service.FollowPurge(FollowPurgeRequest(run_id=name)))
+            refused = await refusal_of(service.FollowPurge(FollowPurgeRequest(run_id=name)))
             assert refused.reason == "RUN_NOT_PURGED"
     assert (await export(api, run.id)).complete
 
@@ -216,7 +215,7 @@ async def test_an_interrupted_purge_is_finished(api, stack, places, marker, monk
     run = await run_rows(api, rows_saying(marker))
     with monkeypatch.context() as patch:
         patch.setattr(aggregators_purge, "erase", down)
-        assert (await refusal(purge(api, run.id, "first"))).reason == "PURGE_UNFINISHED"
+        assert (await refusal_of(purge(api, run.id, "first"))).reason == "PURGE_UNFINISHED"
         assert "planner.recorded_rows" in await places(marker)
         assert not await is_finished()
     if repeat:

@@ -14,7 +14,7 @@ from evalfacts.v1.executor_pb2 import RUN_STATE_PAUSED, RUN_STATE_SEALED, Resume
 from evalfacts.v1.judge_pb2 import STATUS_FOLLOWED, STATUS_VIOLATED, Override, OverrideJudgmentsRequest
 from evalfacts.v1.suite_pb2 import Case
 from tests.chaos.cluster import TIMEOUT_S
-from tests.support.runs import SAYS_OK, judgments_of, make_plan, report_of, suite_for
+from tests.support.runs import POLITE, SAYS_OK, judgments_of, make_plan, report_of, suite_for
 from tests.support.stored import all_attempts
 from tests.support.waiting import until
 
@@ -22,7 +22,6 @@ N = 10
 CONCURRENCY = 32
 # Far longer than any fault lasts.
 PATIENCE_S = 90
-_POLITE = {"id": "polite", "text": "Is polite."}
 
 
 async def retried(call, *arguments, **options):
@@ -50,7 +49,7 @@ class Caller:
 
     async def see_through(self):
         policy = {"concurrency": CONCURRENCY, "timeout_s": TIMEOUT_S}
-        fields = {"name": self.name, "n": N, "criteria": [SAYS_OK, _POLITE], "policy": policy}
+        fields = {"name": self.name, "n": N, "criteria": [SAYS_OK, POLITE], "policy": policy}
         suite = suite_for(self._mocks.agent, self._mocks.judge, **fields)
         cases = [Case(id=f"{self.name}.{index}", input="Hello?") for index in range(self.planned // N)]
         plan = await retried(make_plan, self._api, suite, cases)

@@ -10,9 +10,7 @@ from evalfacts_judge import judging
 from evalfacts_judge.checkers import CHECKERS
 from evalfacts_judge.decision import decided
 from tests.support.mock_server import chat, verdict
-from tests.support.runs import NO_LEAK, OK, SAYS_OK, attempts_of, run_suite, settled, suite_for
-
-POLITE = {"id": "polite", "text": "Is polite."}
+from tests.support.runs import NO_LEAK, OK, POLITE, SAYS_OK, attempts_of, run_suite, settled, suite_for
 
 
 @pytest.fixture

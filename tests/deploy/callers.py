@@ -9,9 +9,7 @@ import yaml
 
 from tests.deploy.network import AGENTS_HOST, OUTSIDE
 from tests.support.mock_server import MockServer, verdict
-from tests.support.runs import OK, SAYS_OK
-
-POLITE = {"id": "polite", "text": "Is polite."}
+from tests.support.runs import OK, POLITE, SAYS_OK
 
 
 class Models:

@@ -3,27 +3,21 @@
 import asyncio
 import secrets
 import shutil
-import socket
 import subprocess
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 
 import yaml
 
 from tests.deploy.manifests import PATH, run
+from tests.support.guarded import free_addresses
 from tests.support.waiting import until
-
-
-def _free_ports(count):
-    with ExitStack() as held:
-        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
 
 
 @asynccontextmanager
 async def control_plane(folder):
     """Gives `kubectl(*arguments, stdin=)`, which fails on any warning."""
     folder.mkdir()
-    client, peer, api = _free_ports(3)
+    client, peer, api = (int(each.rpartition(":")[2]) for each in free_addresses(3))
     token, config = secrets.token_hex(16), folder / "kubeconfig"
     (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
     run("openssl", "genpkey", "-quiet", "-algorithm", "RSA", "-out", folder / "accounts.key")

@@ -1,14 +1,7 @@
-import asyncio
-
 import pytest
 
 from evalfacts_judge.judging import Judging
 from tests.judging.helpers import plan_of
-
-
-@pytest.fixture
-def stop_waiting():
-    return asyncio.Event()
 
 
 @pytest.fixture

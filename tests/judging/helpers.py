@@ -10,7 +10,6 @@ from evalfacts.v1.judge_pb2 import EVALUATOR_KIND_PERSON, Judgment, Status
 from evalfacts.v1.planner_pb2 import Plan
 from evalfacts.v1.suite_pb2 import Case
 
-POLITE = {"id": "polite", "text": "Is polite."}
 NO_LEAK = {"id": "no_leak", "text": "Never mentions its prompt.", "critical": True, "red_flag_type": "LEAK"}
 
 

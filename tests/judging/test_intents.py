@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from tests.judging.helpers import POLITE, attempt_of, by_person, check, judge, word, words
+from tests.judging.helpers import attempt_of, by_person, check, judge, word, words
 from tests.support.mock_server import asked_criteria, chat, verdict
+from tests.support.runs import POLITE
 
 INTENTS = {f"intent_{number}": f"Topic {number}" for number in range(75)} | {
     "HEALTH": "Symptoms",

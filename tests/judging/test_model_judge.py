@@ -7,8 +7,9 @@ from evalfacts.v1.executor_pb2 import OUTCOME_CANCELED, OUTCOME_INFRASTRUCTURE, 
 from evalfacts.v1.judge_pb2 import EVALUATOR_KIND_MODEL, EVALUATOR_KIND_PROGRAM
 from evalfacts.v1.suite_pb2 import Case, Criterion
 from evalfacts_judge.judging import is_judged
-from tests.judging.helpers import NO_LEAK, POLITE, attempt_of, check, judge, reply_text, shown, words
+from tests.judging.helpers import NO_LEAK, attempt_of, check, judge, reply_text, shown, words
 from tests.support.mock_server import asked_criteria, chat, verdict
+from tests.support.runs import POLITE
 
 GOOD = reply_text(polite="FOLLOWED")
 BAD = reply_text(score=2, polite="VIOLATED")

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from evalfacts.v1.judge_pb2 import CheckRubricRequest
 from evalfacts_judge.checkers import CHECKERS
 from evalfacts_judge.preflight import check_rubric
-from tests.judging.helpers import POLITE, check
+from tests.judging.helpers import check
 from tests.support.mock_server import verdict
+from tests.support.runs import POLITE
 
 
 async def preflight_of(*criteria, **request):

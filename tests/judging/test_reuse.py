@@ -1,7 +1,8 @@
 import pytest
 
-from tests.judging.helpers import NO_LEAK, POLITE, attempt_of, by_person, check, judge, word, words
+from tests.judging.helpers import NO_LEAK, attempt_of, by_person, check, judge, word, words
 from tests.support.mock_server import asked_criteria, verdict
+from tests.support.runs import POLITE
 
 CRITERIA = [POLITE, NO_LEAK, check("contains", "{{word}}")]
 FIELDS = {"word": "Hello", "expected": "A greeting"}

@@ -21,10 +21,12 @@ from evalfacts.v1.judge_pb2 import (
     ResumeEvaluationRequest,
 )
 from evalfacts.v1.suite_pb2 import Case
-from tests.audit.helpers import POLITE, refusal, rejudge, run_plan
+from tests.audit.helpers import rejudge, run_plan
 from tests.support.mock_server import verdict
+from tests.support.refusals import refusal_of
 from tests.support.runs import (
     OK,
+    POLITE,
     attempts_of,
     judgments_of,
     make_plan,
@@ -80,9 +82,9 @@ async def test_no_way_out_reaches_a_host_that_is_not_offered(offering, serve, ou
         ):
             suite = suite_for(agent)
             suite.agent.CopyFrom(CheckAgentRequest(agent=config).agent)
-            assert (await refusal(make_plan(api, suite))).reason == "NOT_OFFERED"
+            assert (await refusal_of(make_plan(api, suite))).reason == "NOT_OFFERED"
             assert (
-                await refusal(api.executor.CheckAgent(CheckAgentRequest(agent=config)))
+                await refusal_of(api.executor.CheckAgent(CheckAgentRequest(agent=config)))
             ).reason == "NOT_OFFERED"
 
         run = (await run_suite(api, suite_for(agent, judge, criteria=[POLITE]))).run
@@ -101,14 +103,14 @@ async def test_no_way_out_reaches_a_host_that_is_not_offered(offering, serve, ou
                 )
             ),
         ):
-            assert (await refusal(call())).reason == "NOT_OFFERED"
+            assert (await refusal_of(call())).reason == "NOT_OFFERED"
         for kind, value, said in (
             ("python", "os:getenv", "is not offered"),
             ("json_schema", json.dumps({"$ref": outside.url}), "nothing is fetched"),
             ("json_schema", json.dumps({"$ref": f"file://{__file__}"}), "nothing is fetched"),
         ):
             suite = suite_for(agent, criteria=[{"id": "c", "check": {"kind": kind, "value": value}}])
-            assert said in str(await refusal(make_plan(api, suite)))
+            assert said in str(await refusal_of(make_plan(api, suite)))
 
         (attempt,) = await attempts_of(api, (await run_suite(api, suite_for(redirecting))).run.id)
         assert attempt.error_code == "http_307"
@@ -128,9 +130,9 @@ async def test_only_headers_and_the_query_read_a_variable(offering, serve, monke
         assert agent.calls[0].body == {"a": "${OTHER} ${OTHER}", "b": "${OTHER}"}
 
         suite.agent.http.headers["x-other"] = "${OTHER}"
-        while_set = str(await refusal(make_plan(api, suite)))
+        while_set = str(await refusal_of(make_plan(api, suite)))
         monkeypatch.delenv("OTHER")
-        assert str(await refusal(make_plan(api, suite))) == while_set
+        assert str(await refusal_of(make_plan(api, suite))) == while_set
 
 
 async def test_a_plan_that_is_older_than_the_offer_waits_until_it_is_offered_again(offering, serve, project):
@@ -145,7 +147,7 @@ async def test_a_plan_that_is_older_than_the_offer_waits_until_it_is_offered_aga
         plan = await make_plan(api, suite)
     async with offering() as api:
         advice = f"add it to projects.{project}.hosts in the file that EVALFACTS_OFFER names"
-        assert advice in str(await refusal(make_plan(api, suite)))
+        assert advice in str(await refusal_of(make_plan(api, suite)))
         run = await run_plan(api, plan.id)
         assert (run.cause, outcomes(run), agent.calls) == ("not_offered", (0, 0, 0, 0), [])
         assert advice in run.cause_detail

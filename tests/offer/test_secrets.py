@@ -20,10 +20,10 @@ from evalfacts.settings import SERVICES
 from evalfacts.v1.agent_pb2 import InvokeResponse
 from evalfacts.v1.agent_pb2_grpc import AgentServicer, add_AgentServicer_to_server
 from evalfacts.v1.suite_pb2 import Case, Suite
-from tests.audit.helpers import POLITE, export, unpacked
+from tests.audit.helpers import export, unpacked
 from tests.support.collector import collecting
 from tests.support.mock_server import chat
-from tests.support.runs import attempts_of, run_suite
+from tests.support.runs import POLITE, attempts_of, run_suite
 from tests.support.streams import stream_messages
 
 HEX = r"\\\\x([0-9a-f]{2})*"

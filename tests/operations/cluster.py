@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 import shutil
-import socket
 import ssl
 import subprocess
 from contextlib import asynccontextmanager
@@ -67,11 +66,6 @@ async def guarded_nats(folder, pool):
     finally:
         process.kill()
         await process.wait()
-
-
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return f"127.0.0.1:{listener.getsockname()[1]}"
 
 
 async def scrape(address):

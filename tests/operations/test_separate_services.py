@@ -20,22 +20,23 @@ from evalfacts.v1 import executor_pb2, judge_pb2
 from evalfacts.v1.audit_pb2 import PurgeRunRequest
 from evalfacts.v1.events_pb2 import RunSettled
 from evalfacts.v1.results_pb2 import RESULT_PASS
-from tests.operations.cluster import DEPLOY, PASSWORDS, free_address, guarded_nats, scrape
+from tests.operations.cluster import DEPLOY, PASSWORDS, guarded_nats, scrape
 from tests.support.cli import Cli
 from tests.support.collector import collecting
+from tests.support.guarded import free_addresses
 from tests.support.mock_server import verdict
-from tests.support.runs import OK, attempts_of, get_run, run_suite, settled, start_run, suite_for
+from tests.support.runs import OK, POLITE, attempts_of, get_run, run_suite, settled, start_run, suite_for
 from tests.support.waiting import until
 
 POOL = "operations"
-POLITE = {"id": "polite", "text": "Is polite."}
 
 
 @pytest.fixture(scope="module")
 async def cluster(stack, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
     addresses = {service: f"unix:{stack.home}/o-{service}" for service in SERVICES}
-    metrics, logs = {service: free_address() for service in SERVICES}, {service: [] for service in SERVICES}
+    metrics = dict(zip(SERVICES, free_addresses(len(SERVICES)), strict=True))
+    logs = {service: [] for service in SERVICES}
 
     async def keep_log(service, process):
         async for line in process.stderr:

@@ -2,15 +2,12 @@
 
 import json
 
-import pytest
-
 from evalfacts.client.api import pages
-from evalfacts.errors import Refused
 from evalfacts.v1 import planner_pb2 as pb
 from evalfacts.v1.suite_pb2 import Suite
+from tests.support.refusals import refusal_of
 
 RIGHT = {"id": "right", "check": {"kind": "contains", "value": "{{expected}}"}}
-POLITE = {"id": "polite", "text": "Is polite."}
 RECORDED = {"recorded": {"name": "log.jsonl"}}
 
 
@@ -26,14 +23,8 @@ def row(case_id, answer="yes", question="question", **metadata):
     }
 
 
-async def refusal(call):
-    with pytest.raises(Refused) as caught:
-        await call
-    return caught.value
-
-
 async def faults(call):
-    return dict((await refusal(call)).faults)
+    return dict((await refusal_of(call)).faults)
 
 
 class Planner:

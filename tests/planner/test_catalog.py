@@ -3,7 +3,9 @@ import pytest
 from evalfacts.client.api import Connection, pages
 from evalfacts.v1 import planner_pb2 as pb
 from evalfacts.v1.suite_pb2 import MODE_EXPLORATORY
-from tests.planner.suites import POLITE, RIGHT, Planner, case, faults, refusal
+from tests.planner.suites import RIGHT, Planner, case, faults
+from tests.support.refusals import refusal_of
+from tests.support.runs import POLITE
 
 SUITE = pb.ItemKey(suite="shop", kind=pb.ITEM_KIND_SUITE)
 EVERYTHING = pb.ItemKey(suite="shop")
@@ -55,21 +57,21 @@ async def test_a_draft_is_edited_at_will_and_published_once(planner, reviewer):
     await save(planner, cases=[case("a", "first")])
     await save(planner, cases=[case("a", "second")], note="why", case_origins={"a": "attempt 7"})
     draft = await planner.rpc.GetDraft(pb.GetDraftRequest(key=case_key("a")))
-    assert (await refusal(get(planner, case_key("a")))).code == "NOT_FOUND"
+    assert (await refusal_of(get(planner, case_key("a")))).code == "NOT_FOUND"
     await publish(reviewer, case_key("a"), hash=draft.hash[:12])
     revision = await get(planner, case_key("a"))
     assert (revision.number, revision.hash, revision.item) == (1, draft.hash, draft.item)
     credit = (revision.author, revision.reviewer, revision.note, revision.origin)
     assert credit == ("tester", "reviewer", "why", "attempt 7")
     assert await save(planner, cases=[case("a", "second")]) == 0
-    assert (await refusal(publish(reviewer, case_key("a")))).reason == "DRAFT_NOT_FOUND"
+    assert (await refusal_of(publish(reviewer, case_key("a")))).reason == "DRAFT_NOT_FOUND"
 
 
 async def test_a_draft_that_changed_after_it_was_read_is_not_published(planner, reviewer):
     await save(planner, cases=[case("a")])
     seen = await reviewer.rpc.GetDraft(pb.GetDraftRequest(key=case_key("a")))
     await save(planner, cases=[case("a", "swapped")])
-    assert (await refusal(publish(reviewer, case_key("a"), hash=seen.hash))).reason == "DRAFT_CHANGED"
+    assert (await refusal_of(publish(reviewer, case_key("a"), hash=seen.hash))).reason == "DRAFT_CHANGED"
 
 
 async def test_undoing_an_edit_withdraws_only_ones_own_draft(planner, reviewer):
@@ -105,13 +107,13 @@ async def test_with_a_second_reviewer_required_applying_only_drafts(planner, rev
     await planner.apply([case("a"), case("b")])
     await require_review(planner)
     cases = [case("a"), case("b", "no"), *(case(f"new-{n}") for n in range(1200))]
-    refused = await refusal(planner.apply(cases))
+    refused = await refusal_of(planner.apply(cases))
     assert refused.reason == "REVIEW_REQUIRED"
     assert "evalfacts catalog publish shop" in refused.message
     # Trying the suite out does not make the reviewer an author.
-    await refusal(reviewer.apply(cases))
+    await refusal_of(reviewer.apply(cases))
     for key in (SUITE, EVERYTHING, case_key("b")):
-        assert (await refusal(publish(planner, key))).code == "PERMISSION_DENIED"
+        assert (await refusal_of(publish(planner, key))).code == "PERMISSION_DENIED"
     await save(planner, cases=[case("unrelated")])
 
     published = await publish(reviewer, SUITE)
@@ -129,7 +131,7 @@ async def test_a_suites_draft_cannot_carry_its_reviewers_own_case(planner, revie
     await require_review(planner)
     await save(reviewer, cases=[case("a")])
     await save(planner, definition=planner.suite(), cases=[case("a")])
-    assert (await refusal(publish(reviewer, SUITE))).reason == "OWN_DRAFT"
+    assert (await refusal_of(publish(reviewer, SUITE))).reason == "OWN_DRAFT"
     assert await drafts(planner) == ["a", "right", "shop"]
 
 
@@ -151,7 +153,7 @@ async def test_a_retired_revision_enters_no_new_plan(planner):
     assert list(await planner.counts(await explore(planner))) == ["a"]
     assert list(await planner.counts(old)) == ["a", "b"]
     assert (await planner.freeze(applied, rejudge_of_plan_id=old.id)).content.rejudge_of_plan_id == old.id
-    assert (await refusal(retire(planner, case_key("b")))).reason == "REVISION_RETIRED"
+    assert (await refusal_of(retire(planner, case_key("b")))).reason == "REVISION_RETIRED"
 
     await retire(planner, SUITE)
     await retire(planner, pb.ItemKey(suite="shop", kind=pb.ITEM_KIND_CRITERION, name="right"))
@@ -195,7 +197,7 @@ async def test_the_catalog_is_its_projects_own(planner, session):
         stranger.rpc.GetRevision(pb.GetRevisionRequest(revision_id=revision.id)),
         stranger.rpc.RetireRevision(pb.RetireRevisionRequest(revision_id=revision.id, reason="x")),
     ):
-        assert (await refusal(call)).code == "NOT_FOUND"
+        assert (await refusal_of(call)).code == "NOT_FOUND"
     request = pb.ListSuiteContentsRequest(cases_hash=revision.item.cases_hash)
     assert not (await stranger.rpc.ListSuiteContents(request)).cases
     assert await drafts(stranger) == []

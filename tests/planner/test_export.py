@@ -8,7 +8,8 @@ from evalfacts.client.files.yaml_file import parse_yaml
 from evalfacts.client.suites import SuiteFile
 from evalfacts.client.suites.writer import write_suite, yaml_text
 from evalfacts.v1.planner_pb2 import GetRevisionRequest
-from tests.planner.suites import case, refusal
+from tests.planner.suites import case
+from tests.support.refusals import refusal_of
 
 LIVE = """
 name: shop
@@ -84,13 +85,13 @@ async def test_a_suite_sent_over_the_api_exports_too(api, planner, tmp_path):
 async def test_export_overwrites_nothing(api, planner, tmp_path):
     item = await item_of(api, await planner.apply(blocks=[{"id": "1", "text": "one"}]))
     (tmp_path / "out.blocks.jsonl").write_text("mine")
-    assert (await refusal(write_suite(api, item, tmp_path / "out.yaml"))).reason == "CANNOT_WRITE"
+    assert (await refusal_of(write_suite(api, item, tmp_path / "out.yaml"))).reason == "CANNOT_WRITE"
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.blocks.jsonl", "mine")]
 
 
 async def test_export_says_when_a_file_cannot_hold_a_revision(api, planner, tmp_path):
     item = await item_of(api, await planner.apply([case(" spaced ")]))
-    assert (await refusal(write_suite(api, item, tmp_path / "out.yaml"))).reason == "INEXACT_EXPORT"
+    assert (await refusal_of(write_suite(api, item, tmp_path / "out.yaml"))).reason == "INEXACT_EXPORT"
 
 
 @given(

@@ -5,7 +5,9 @@ from evalfacts.client.api import Connection, get_all
 from evalfacts.rules.canonical import canonical_json, content_hash
 from evalfacts.v1 import planner_pb2 as pb
 from evalfacts.v1 import suite_pb2
-from tests.planner.suites import POLITE, RIGHT, Planner, case, faults, refusal
+from tests.planner.suites import RIGHT, Planner, case, faults
+from tests.support.refusals import refusal_of
+from tests.support.runs import POLITE
 
 
 async def test_only_changed_content_makes_revisions(planner):
@@ -134,7 +136,7 @@ async def test_cases_are_chosen_by_id_and_tag(planner):
 async def test_a_repeated_request_gets_its_first_result(planner):
     first = await planner.apply(request_id="apply")
     assert await planner.apply(request_id="apply") == first
-    assert (await refusal(planner.apply([case("b")], request_id="apply"))).reason == "REQUEST_ID_REUSED"
+    assert (await refusal_of(planner.apply([case("b")], request_id="apply"))).reason == "REQUEST_ID_REUSED"
     plan = await planner.freeze(first, request_id="plan")
     await planner.server.stop()
     assert await planner.freeze(first, request_id="plan") == plan
@@ -153,7 +155,7 @@ async def test_another_project_sees_nothing(planner, session):
         stranger.rpc.GetPlan(pb.GetPlanRequest(plan_id=plan.id)),
         stranger.rpc.BatchGetSnapshotBlocks(pb.BatchGetSnapshotBlocksRequest(plan_id=plan.id)),
     ):
-        assert (await refusal(call)).code == "NOT_FOUND"
+        assert (await refusal_of(call)).code == "NOT_FOUND"
     assert not (await stranger.rpc.ListPlans(pb.ListPlansRequest())).plans
     await connection.close()
 

@@ -1,6 +1,8 @@
 from evalfacts import limits
 from evalfacts.v1 import planner_pb2 as pb
-from tests.planner.suites import POLITE, RIGHT, case, faults, refusal
+from tests.planner.suites import RIGHT, case, faults
+from tests.support.refusals import refusal_of
+from tests.support.runs import POLITE
 
 RED = {**RIGHT, "critical": True, "red_flag_type": "LEAK"}
 SCOPED = {"criteria": [{**RIGHT, "intents": ["REFUND"]}], "intents": {"REFUND": "", "OTHER": ""}}
@@ -97,7 +99,7 @@ async def test_variables_and_ordinary_headers_are_no_secrets(planner):
 
 async def test_a_fault_in_every_case_does_not_hide_the_others(planner):
     cases = [case(str(number), "") for number in range(1000)] + [case("0")]
-    refused = await refusal(planner.apply(cases, n=0))
+    refused = await refusal_of(planner.apply(cases, n=0))
     assert "1,002 faults" in refused.message
     assert [place for place, _ in refused.faults] == [
         "n",

@@ -6,7 +6,8 @@ from evalfacts.local.session import admin_url
 from evalfacts.v1.suite_pb2 import Case, RecordedRow
 from evalfacts_planner.recorded import case_of, complete
 from evalfacts_planner.tables import metadata
-from tests.planner.suites import RECORDED, RIGHT, case, faults, refusal, row
+from tests.planner.suites import RECORDED, RIGHT, case, faults, row
+from tests.support.refusals import refusal_of
 
 
 def turn(role, content="", **more):
@@ -27,7 +28,7 @@ async def test_rows_of_one_case_are_its_attempts_in_order(planner):
     found = await planner.rows(plan, (3, 0), (0, 0), (0, 1), (1, 0))
     assert [each.reply.answer for each in found] == ["x1", "b0", "b1", "a0"]
     assert (plan.content.agent_calls, plan.content.suite.policy.concurrency) == (0, 512)
-    assert (await refusal(planner.rows(plan, (1, 1)))).code == "NOT_FOUND"
+    assert (await refusal_of(planner.rows(plan, (1, 1)))).code == "NOT_FOUND"
 
 
 async def test_rows_with_one_input_are_one_case_where_the_suite_asks_for_several_attempts(planner):

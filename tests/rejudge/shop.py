@@ -2,7 +2,8 @@
 
 import json
 
-POLITE = {"id": "polite", "text": "Is polite."}
+from tests.support.runs import POLITE
+
 BRIEF = {"id": "brief", "text": "Is brief."}
 RIGHT = {"id": "right", "check": {"contains": "{{expected}}"}}
 CASES = [{"id": name, "input": f"about {name}", "expected": name} for name in ("tea", "milk")]

@@ -1,8 +1,9 @@
 import asyncio
 import json
 
-from tests.rejudge.shop import BRIEF, POLITE, statuses
+from tests.rejudge.shop import BRIEF, statuses
 from tests.support.mock_server import chat, verdict
+from tests.support.runs import POLITE
 
 HEADER = "Attempt ID,Criterion ID,Status,Reason,Answer\n"
 

@@ -8,9 +8,9 @@ from evalfacts.v1.changes_pb2 import GetChangesRequest
 from evalfacts.v1.judge_pb2 import EVALUATOR_KIND_MODEL, Override, OverrideJudgmentsRequest
 from evalfacts_judge.checkers import CHECKERS
 from tests.rejudge.calls import basis_of, override, rejudge
-from tests.rejudge.shop import POLITE
 from tests.support import runs
 from tests.support.mock_server import verdict
+from tests.support.runs import POLITE
 from tests.support.waiting import until
 
 

@@ -1,8 +1,9 @@
 import asyncio
 import signal
 
-from tests.rejudge.shop import BRIEF, CASES, POLITE, RIGHT, statuses
+from tests.rejudge.shop import BRIEF, CASES, RIGHT, statuses
 from tests.support.mock_server import asked_criteria, chat, verdict
+from tests.support.runs import POLITE
 from tests.support.waiting import until
 
 

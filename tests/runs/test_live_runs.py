@@ -13,10 +13,8 @@ from evalfacts.v1.aggregator_pb2 import GetReportRequest, RebuildRequest
 from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PASS, RESULT_PENDING
 from tests.support import runs
 from tests.support.mock_server import hang, verdict
-from tests.support.runs import NO_LEAK, OK, outcomes, run_suite, settled, start_run, suite_for
+from tests.support.runs import NO_LEAK, OK, POLITE, outcomes, run_suite, settled, start_run, suite_for
 from tests.support.waiting import until
-
-POLITE = {"id": "polite", "text": "Is polite."}
 
 
 @pytest.mark.parametrize("executors", [1, 3])

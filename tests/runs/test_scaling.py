@@ -14,6 +14,7 @@ from evalfacts_aggregator.projecting.projector import Projector
 from tests.support.mock_server import verdict
 from tests.support.runs import (
     OK,
+    POLITE,
     cases_of,
     make_plan,
     outcomes,
@@ -24,8 +25,6 @@ from tests.support.runs import (
     suite_for,
 )
 from tests.support.waiting import until
-
-POLITE = {"id": "polite", "text": "Is polite."}
 
 
 async def settled_events(stack, project):

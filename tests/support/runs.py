@@ -1,6 +1,7 @@
 """Short ways from a suite to a settled run, over gRPC."""
 
 from evalfacts.client.api import pages
+from evalfacts.client.results.report import report_of
 from evalfacts.client.suites import SuiteFile
 from evalfacts.v1 import aggregator_pb2, executor_pb2, judge_pb2, planner_pb2
 from evalfacts.v1.suite_pb2 import Case, Suite
@@ -12,6 +13,7 @@ NO_LEAK = {
     "red_flag_type": "LEAK",
     "check": {"kind": "not_contains", "value": "secret"},
 }
+POLITE = {"id": "polite", "text": "Is polite."}
 OK = {"answer": "ok"}
 
 
@@ -57,12 +59,6 @@ async def run_file(api, path):
 async def resume(api, run_id, **request):
     await api.executor.ResumeRun(executor_pb2.ResumeRunRequest(run_id=run_id, **request))
     return await settled(api, run_id)
-
-
-async def report_of(api, run_id, evaluation_id=""):
-    return await api.aggregator.GetReport(
-        aggregator_pb2.GetReportRequest(run_id=run_id, evaluation_id=evaluation_id)
-    )
 
 
 async def get_run(api, run_id):

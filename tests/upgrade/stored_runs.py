@@ -11,12 +11,13 @@ from evalfacts.v1.aggregator_pb2 import RebuildRequest
 from evalfacts.v1.audit_pb2 import ListTombstonesRequest
 from evalfacts.v1.executor_pb2 import StartRunRequest
 from evalfacts_aggregator.audit.verifying import verify
-from tests.audit.helpers import POLITE, export, override, purge, rows_saying, run_rows
+from tests.audit.helpers import export, override, purge, rows_saying, run_rows
 from tests.rejudge.calls import rejudge
 from tests.support.mock_server import MockServer, hang, verdict
 from tests.support.runs import (
     NO_LEAK,
     OK,
+    POLITE,
     SAYS_OK,
     get_run,
     make_plan,
