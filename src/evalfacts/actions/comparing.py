@@ -71,10 +71,8 @@ async def compare(
     changed: list[ChangedCase] = []
     async for page in pages(method, request):
         changed += page.changed_cases
-        request.baseline_run_id, request.baseline_evaluation_id = (
-            page.baseline.run_id,
-            page.baseline.evaluation_id,
-        )
+        request.baseline_run_id = page.baseline.run_id
+        request.baseline_evaluation_id = page.baseline.evaluation_id
         request.run_id, request.evaluation_id = page.run.run_id, page.run.evaluation_id
         request.page_size -= len(page.changed_cases)
         if not request.page_size:

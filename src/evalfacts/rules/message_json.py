@@ -30,7 +30,7 @@ def to_document(message: Message) -> Document:
     return document
 
 
-def _is_map(field: Any) -> bool:
+def is_map(field: Any) -> bool:
     return bool(field.message_type and field.message_type.GetOptions().map_entry)
 
 
@@ -45,7 +45,7 @@ def _name(names: dict[int, str], number: int) -> str | int:
 @cache
 def _writer(field: Any) -> tuple[str, Convert | None]:
     write: Convert | None = None
-    if _is_map(field):
+    if is_map(field):
         # Sorted, since protobuf's order differs from process to process.
         return field.name, lambda pairs: dict(sorted(pairs.items()))
     if field.message_type:

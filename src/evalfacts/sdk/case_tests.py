@@ -80,9 +80,8 @@ class CaseTest(pytest.Item):
         self.user_properties.append(("evalfacts_run_id", self._outcome.run_id))
 
     def runtest(self) -> None:
-        if failure := self._outcome.failures.get(
-            self.name, "The run has no such case. Did the suite change?"
-        ):
+        missing = "The run has no such case. Did the suite change?"
+        if failure := self._outcome.failures.get(self.name, missing):
             pytest.fail(failure, pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:

@@ -8,6 +8,7 @@ from datetime import timedelta
 
 import orjson
 from aiohttp import web
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from evalfacts.client.api import Api, get_all
 from evalfacts.client.results.story import Judging, Story, gather_story
@@ -120,26 +121,20 @@ def timeline(story: Story) -> list[tuple[timedelta, str]]:
     attempt, start = story.attempt, story.attempt.start_time.ToDatetime()
     sealed = f"Call ended: {outcome_word(attempt.outcome)}"
     events = [(timedelta(), "Dispatched"), (timedelta(milliseconds=attempt.latency_ms), sealed)]
+
+    def add(time: Timestamp, what: str) -> None:
+        events.append((time.ToDatetime() - start, what))
+
     for judging in story.judgings:
+        where = f"in evaluation {judging.evaluation.number}"
         for call in judging.calls():
-            asked = (
-                f"Judge asked about {count(len(call.criterion_ids), 'rule')}; took {call.latency_ms:,.0f} ms"
-            )
-            events.append((call.start_time.ToDatetime() - start, asked))
+            rules = count(len(call.criterion_ids), "rule")
+            add(call.start_time, f"Judge asked about {rules}; took {call.latency_ms:,.0f} ms")
         for each in judging.sets:
-            what = (
-                "Override bound"
-                if each.revision and any(map(is_persons, each.judgments))
-                else "Judgments bound"
-            )
-            events.append(
-                (each.create_time.ToDatetime() - start, f"{what} in evaluation {judging.evaluation.number}")
-            )
+            is_override = each.revision and any(map(is_persons, each.judgments))
+            add(each.create_time, f"{'Override' if is_override else 'Judgments'} bound {where}")
         if judging.result and judging.aggregate_time:
-            what = (
-                f"Aggregated in evaluation {judging.evaluation.number}: {result_word(judging.result.result)}"
-            )
-            events.append((judging.aggregate_time.ToDatetime() - start, what))
+            add(judging.aggregate_time, f"Aggregated {where}: {result_word(judging.result.result)}")
     return sorted(events, key=lambda event: event[0])
 
 

@@ -16,7 +16,6 @@ from markupsafe import Markup, escape
 from evalfacts import limits
 from evalfacts.client import catalog_diff, words
 from evalfacts.client.results import summary
-from evalfacts.client.results.summary import not_assessable
 from evalfacts.client.words import comparison as comparison_words
 from evalfacts.client.words import review as review_words
 from evalfacts.client.words import spend as spend_words
@@ -79,7 +78,6 @@ def _environment() -> Environment:
         from_near=from_near,
         texts_with=texts_with,
         turn_with=turn_with,
-        not_assessable=not_assessable,
         roles=roles,
         word=word,
         words=words,

@@ -3,15 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from evalfacts.v1.executor_pb2 import (
-    OUTCOME_CANCELED,
-    OUTCOME_INFRASTRUCTURE,
-    OUTCOME_PRODUCT,
-    OUTCOME_UNKNOWN,
-    RUN_STATE_SEALED,
-    OutcomeCounts,
-    Run,
-)
+from evalfacts.v1.executor_pb2 import OUTCOME_PRODUCT, OUTCOME_UNKNOWN, RUN_STATE_SEALED, Outcome, Run
 from evalfacts.v1.judge_pb2 import Evaluation
 from evalfacts.v1.suite_pb2 import Case
 from evalfacts_aggregator.audit.ledger import Entry, Ledger
@@ -35,15 +27,11 @@ def attempt_faults(ledger: Ledger, run: Run) -> Iterator[str]:
             yield f"case {planned.case.id!r} has {filled:,} product attempts, and N is {planned.case.n:,}"
     for attempt_id in ledger.attempts_in_several_slots():
         yield f"attempt {attempt_id} is in more than one slot"
-    found = OutcomeCounts(
-        product=outcomes[OUTCOME_PRODUCT],
-        infrastructure=outcomes[OUTCOME_INFRASTRUCTURE],
-        unknown=outcomes[OUTCOME_UNKNOWN],
-        canceled=outcomes[OUTCOME_CANCELED],
-    )
-    for field in OutcomeCounts.DESCRIPTOR.fields:
-        if (count := getattr(found, field.name)) != (stated := getattr(run.attempts, field.name)):
-            yield f"there are {count:,} {field.name} attempts, and the run says {stated:,}"
+    for name in (field.name for field in run.attempts.DESCRIPTOR.fields):
+        if (found := outcomes[Outcome.Value(f"OUTCOME_{name.upper()}")]) != (
+            stated := getattr(run.attempts, name)
+        ):
+            yield f"there are {found:,} {name} attempts, and the run says {stated:,}"
 
 
 def _listing_faults(entry: Entry, case: Case | None) -> Iterator[str]:

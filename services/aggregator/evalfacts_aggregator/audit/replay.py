@@ -14,6 +14,8 @@ from evalfacts_aggregator.audit.ledger import Ledger
 from evalfacts_aggregator.projecting.projection import Projection
 from evalfacts_aggregator.reporting.report import make_report
 
+# What the fold, which trusts the services, may raise for facts that are from anywhere.
+UNFIT_FACTS = (ArithmeticError, LookupError, ValueError)
 # What a bundle keeps of a report. The rest is wording, or state, or may differ in its last digit elsewhere.
 _VERDICT = FieldMask(
     paths=[

@@ -23,7 +23,7 @@ from evalfacts.v1.results_pb2 import RESULT_UNSPECIFIED, Result
 from evalfacts_aggregator.audit.invariants import attempt_faults, judgment_faults
 from evalfacts_aggregator.audit.ledger import Ledger
 from evalfacts_aggregator.audit.mismatches import Mismatches, TooMany
-from evalfacts_aggregator.audit.replay import Replay, summary
+from evalfacts_aggregator.audit.replay import UNFIT_FACTS, Replay, summary
 
 Numbered = TypeVar("Numbered", Attempt, JudgmentSet)
 
@@ -63,10 +63,8 @@ class _Checks:
         items, size = [], 0
         for item in self._read(member):
             items.append(item)
-            if (
-                len(items) > limits.BUNDLE_MEMBERS
-                or (size := size + item.ByteSize()) > limits.BUNDLE_LINE_BYTES
-            ):
+            size += item.ByteSize()
+            if len(items) > limits.BUNDLE_MEMBERS or size > limits.BUNDLE_LINE_BYTES:
                 raise Refused(f"The bundle's {member.name} is too large.", reason="BAD_BUNDLE")
         if not items:
             self._fault(member.name, "is empty")
@@ -107,9 +105,8 @@ class _Checks:
     def _plan(self, run: Run, plan: Plan) -> None:
         """Also puts its cases in the ledger."""
         content, member = plan.content, members.cases(plan.id)
-        if content_hash(content) != plan.hash or plan.id != plan_id(
-            run.project, plan.hash, *plan.import_path
-        ):
+        due_id = plan_id(run.project, plan.hash, *plan.import_path)
+        if (plan.hash, plan.id) != (content_hash(content), due_id):
             self._fault(members.PLANS.name, "does not have the content that its hash and id stand for", plan)
         if run.plan_id not in (plan.id, content.rejudge_of_plan_id) or content.planned != run.planned:
             self._fault(members.PLANS.name, "is not a plan of this run", plan)
@@ -174,8 +171,7 @@ class _Checks:
             compare(members.attempt_results(evaluation), results, "case_index", "slot", "attempt_id")
             compare(members.case_results(evaluation), self._ledger.case_results(), "index")
             report = replay.report(run, evaluation)
-        except (ArithmeticError, LookupError, ValueError) as error:
-            # The fold trusts the services, and these facts are from anywhere.
+        except UNFIT_FACTS as error:
             self._fault(member.name, f"no verdict can be computed from these facts ({error})")
             return RESULT_UNSPECIFIED
         # `settled` is the same in all, so a report is compared with the first line and no other.

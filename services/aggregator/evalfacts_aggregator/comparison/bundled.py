@@ -13,7 +13,7 @@ from evalfacts.v1.executor_pb2 import Attempt
 from evalfacts.v1.judge_pb2 import JudgmentSet
 from evalfacts.v1.results_pb2 import AttemptResult
 from evalfacts_aggregator.audit.ledger import Ledger
-from evalfacts_aggregator.audit.replay import Replay
+from evalfacts_aggregator.audit.replay import UNFIT_FACTS, Replay
 from evalfacts_aggregator.comparison.side import Answer, Evidence, Side, answer_of
 
 
@@ -22,11 +22,9 @@ def side_from_bundle(path: Path) -> Side:
     with open_bundle(path) as bundle, Ledger() as ledger:
         try:
             return _replayed(bundle, ledger)
-        except (ArithmeticError, LookupError, ValueError):
-            # The fold trusts the services, and these facts are from anywhere.
-            message = (
-                f"No results can be computed from {path}. `evalfacts verify` says what is wrong with it."
-            )
+        except UNFIT_FACTS:
+            advice = "`evalfacts verify` says what is wrong with it."
+            message = f"No results can be computed from {path}. {advice}"
             raise Refused(message, reason="BAD_BUNDLE") from None
 
 

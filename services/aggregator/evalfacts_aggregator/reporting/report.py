@@ -151,16 +151,11 @@ def _reason(report: Report, case_count: int) -> str:
     if report.result == RESULT_PASS:
         return f"{cases.passed:,} {of_cases} passed, and no red line was hit."
     if report.result == RESULT_EXPLORATORY:
-        why = (
-            f"N is below K for {cases.exploratory:,} {of_cases}"
-            if cases.exploratory
-            else "The plan is exploratory"
-        )
-        return f"{why}, so there is no formal verdict."
+        why = f"N is below K for {cases.exploratory:,} {of_cases}" * bool(cases.exploratory)
+        return f"{why or 'The plan is exploratory'}, so there is no formal verdict."
     if report.result == RESULT_FAIL:
-        causes = (
-            [f"{words.count(report.red_line_hits, 'attempt')} hit a red line"] if report.red_line_hits else []
-        )
+        hits = report.red_line_hits
+        causes = [f"{words.count(hits, 'attempt')} hit a red line"] if hits else []
         causes += [f"{cases.failed:,} {of_cases} failed"] if cases.failed else []
         return ", and ".join(causes) + "."
     causes = [f"{made:,} of {words.count(report.planned, 'attempt')} made"] if made < report.planned else []

@@ -1,6 +1,6 @@
 """A comparison as a comment on a pull request."""
 
-from evalfacts.cli.formats.markdown import code, table
+from evalfacts.cli.formats.markdown import and_more, code, table
 from evalfacts.client.words import comparison as words
 from evalfacts.client.words import gate_word, result_word, short
 from evalfacts.client.words.comparison import word
@@ -14,11 +14,8 @@ def comparison_markdown(
     comparison: Comparison, suite: str, *, gated: bool = False, detailed: bool = False
 ) -> str:
     verdict, (baseline, run) = word(comparison, "verdict"), words.names(comparison)
-    sign = (
-        "⚠️"
-        if verdict != "regressed" and (comparison.confounded or comparison.undecided_could_regress)
-        else _SIGNS[verdict]
-    )
+    has_warning = comparison.confounded or comparison.undecided_could_regress
+    sign = "⚠️" if has_warning and verdict != "regressed" else _SIGNS[verdict]
     facts = [f"**Pass rate:** {words.pass_rates(comparison)}"]
     if comparison.HasField("estimate"):
         facts.append(f"**Change:** {words.difference(comparison)} ({words.interval(comparison)})")
@@ -68,9 +65,8 @@ def _changed_cases(comparison: Comparison) -> list[str]:
         )
         for case in comparison.changed_cases
     ]
-    more = words.not_shown(comparison)
     grid = table(("Case", "Baseline", "Run", "Cause", "Rules"), rows)
-    return [f"### Changed cases: {counts}", grid, f"And {more:,} more." * bool(more)]
+    return [f"### Changed cases: {counts}", grid, and_more(words.not_shown(comparison))]
 
 
 def _attempts(case: ChangedCase, suite: str) -> str:

@@ -18,11 +18,8 @@ def junit_xml(report: Document, messages: Mapping[str, str], outcome: str, reaso
     name = _legal(report["suite"])
     suite = SubElement(root, "testsuite", name=name, timestamp=report["create_time"][:19])
     properties = SubElement(suite, "properties")
-    for key, value in {
-        **{key: report[key] for key in _PROPERTIES},
-        "outcome": outcome,
-        "reason": reason,
-    }.items():
+    values = {key: report[key] for key in _PROPERTIES} | {"outcome": outcome, "reason": reason}
+    for key, value in values.items():
         SubElement(properties, "property", name=key, value=_legal(str(value)))
     tests = [(case["id"], case["result"], messages.get(case["id"], "")) for case in report["cases"]]
     # The file must not be all green beside an exit status that is not.

@@ -22,6 +22,10 @@ def table(headings: Sequence[str], rows: Sequence[Iterable[str]]) -> str:
     return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |" for cells in lines)
 
 
+def and_more(hidden: int) -> str:
+    return f"And {hidden:,} more." * (hidden > 0)
+
+
 def fitted(markdown: str) -> str:
     """Cut between lines, since no code span runs over one."""
     if len(data := markdown.encode()) <= COMMENT_BYTES:

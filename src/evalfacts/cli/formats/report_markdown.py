@@ -1,8 +1,8 @@
 """A report as a comment on a pull request. Every list is cut short."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from evalfacts.cli.formats.markdown import code, table
+from evalfacts.cli.formats.markdown import and_more, code, table
 from evalfacts.client.results.summary import (
     Summary,
     case_count,
@@ -13,10 +13,10 @@ from evalfacts.client.results.summary import (
     unmet_note,
     verdict_word,
 )
-from evalfacts.client.words import count, gate_word, percent, rate_bounds, result_word
+from evalfacts.client.words import count, gate_word, percent, rate_bounds, result_word, some
 from evalfacts.client.words import spend as spend_words
 from evalfacts.v1.aggregator_pb2 import Report
-from evalfacts.v1.matrix_pb2 import MatrixRow
+from evalfacts.v1.matrix_pb2 import MatrixCell, MatrixRow
 from evalfacts.v1.results_pb2 import RESULT_PASS, Count
 from evalfacts.v1.spend_pb2 import Spend
 
@@ -60,12 +60,11 @@ def _facts(report: Report) -> list[str]:
 
 
 def _causes(counts: Sequence[Count]) -> str:
-    return _some([f"{each.count:,} {code(each.name, _NAME_CELLS)}" for each in counts])
+    return some([f"{each.count:,} {code(each.name, _NAME_CELLS)}" for each in counts], _NAMES_IN_A_CELL)
 
 
-def _some(items: Sequence[str]) -> str:
-    hidden = len(items) - _NAMES_IN_A_CELL
-    return ", ".join(items[:_NAMES_IN_A_CELL]) + f" and {hidden:,} more" * (hidden > 0)
+def _criteria(cells: Iterable[MatrixCell]) -> str:
+    return some([code(cell.criterion_id, _NAME_CELLS) for cell in cells], _NAMES_IN_A_CELL)
 
 
 def _rules(summary: Summary) -> list[str]:
@@ -85,7 +84,7 @@ def _rules(summary: Summary) -> list[str]:
             )
         )
     headings = ("Rule", "Kind", "Violated", "Partial", "Followed", "Example")
-    return ["### Unmet rules", table(headings, rows), _more(len(unmet) - len(rows))] if rows else []
+    return ["### Unmet rules", table(headings, rows), and_more(len(unmet) - len(rows))] if rows else []
 
 
 def _cases(report: Report, rows: Sequence[MatrixRow]) -> list[str]:
@@ -95,10 +94,8 @@ def _cases(report: Report, rows: Sequence[MatrixRow]) -> list[str]:
             result_word(row.case.result) + ", **red line**" * bool(row.case.red_line_hits),
             f"{row.case.passed:,} of {row.case.n:,}",
             f"{row.case.k:,}",
-            _some(
-                [code(cell.criterion_id, _NAME_CELLS) for cell in row.cells if cell.violated or cell.partial]
-            ),
-            _some([code(cell.criterion_id, _NAME_CELLS) for cell in row.cells if cell.pending]),
+            _criteria(cell for cell in row.cells if cell.violated or cell.partial),
+            _criteria(cell for cell in row.cells if cell.pending),
         )
         for row in rows
         if row.case.result != RESULT_PASS
@@ -106,11 +103,7 @@ def _cases(report: Report, rows: Sequence[MatrixRow]) -> list[str]:
     others = case_count(report) - report.cases.passed
     headings = ("Case", "Result", "Passed", "Needs", "Unmet", "Undecided")
     title = f"### Cases that did not pass: {others:,} of {case_count(report):,}"
-    return [title, table(headings, shown), _more(others - len(shown))] if shown else []
-
-
-def _more(hidden: int) -> str:
-    return f"And {hidden:,} more." * (hidden > 0)
+    return [title, table(headings, shown), and_more(others - len(shown))] if shown else []
 
 
 def _spend(spend: Spend) -> str:

@@ -1,4 +1,4 @@
-"""What a rejudge or an override changed, as a terminal and as JSON show it."""
+"""What a rejudge or an override changed, as a terminal shows it."""
 
 from collections.abc import Sequence
 

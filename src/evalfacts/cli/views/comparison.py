@@ -104,9 +104,8 @@ def _changed_cases(comparison: Comparison, width: int) -> list[Text]:
         for case in comparison.changed_cases
     ]
     lines = [Text.assemble(("Changed cases", "bold"), f"  {counts}")]
-    lines += [clip(row, width) for row in columns(rows, indent="  ")] or [
-        Text("  none of those asked for", "dim")
-    ]
+    table = columns(rows, indent="  ") or [Text("  none of those asked for", "dim")]
+    lines += [clip(row, width) for row in table]
     if more := words.not_shown(comparison):
         lines.append(Text(f"  and {more:,} more; --limit 0 lists all, and --case ID shows one", "dim"))
     return lines

@@ -105,9 +105,8 @@ def _verdict(summary: Summary, width: int) -> list[Text]:
     revision = f", evaluation {report.evaluation.number}" if report.evaluation.number > 1 else ""
     where = Text.assemble(line(run.suite, "bold", _NAME_CELLS), (f"  run {run.id}{revision}", "dim"))
     lines = [Text.assemble(head, where)]
-    sample = f"The cases are {sample_size(case_count(report), report.sampled_from)}." * bool(
-        report.sampled_from
-    )
+    size = sample_size(case_count(report), report.sampled_from)
+    sample = f"The cases are {size}." if report.sampled_from else ""
     for text in (line(report.reason), Text(sample), line(standing(summary), "yellow", 4 * width)):
         if text:
             lines += hang(" " * head.cell_len, text, width)

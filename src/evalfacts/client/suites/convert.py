@@ -14,6 +14,7 @@ from evalfacts.client.files.document import Keys, dotted
 from evalfacts.client.files.json_file import from_cell
 from evalfacts.client.files.names import folded, shown, snake, suggestion
 from evalfacts.errors import Fault, Refused
+from evalfacts.rules.message_json import is_map
 from evalfacts.rules.text import json_text, to_text
 from evalfacts.v1.suite_pb2 import Check
 
@@ -32,6 +33,12 @@ def file_keys(descriptor: Any) -> dict[str, Any]:
     """The fields that a file may set, by their names in a file."""
     fields = (field for field in descriptor.fields if not _OUTPUT_ONLY.fullmatch(field.name))
     return {field.name.removesuffix("_json"): field for field in fields}
+
+
+def file_word(member: Any) -> str:
+    """An enum's value as a file spells it: MODE_FORMAL as `formal`."""
+    prefix = member.type.values[0].name.removesuffix("UNSPECIFIED")
+    return str(member.name.removeprefix(prefix).lower())
 
 
 def refuse(document: Document, problems: Problems) -> None:
@@ -84,7 +91,7 @@ def _set(message: Message, field: Any, value: Any, keys: Keys, problems: Problem
     if oneof and (other := message.WhichOneof(oneof.name)):
         raise ValueError(f"{other} is given too; keep one of them")
     target = getattr(message, field.name)
-    if field.message_type and field.message_type.GetOptions().map_entry:
+    if is_map(field):
         _set_map(target, field, value, keys, problems)
     elif field.is_repeated:
         for index, item in enumerate(value if isinstance(value, list) else [value]):
@@ -160,13 +167,11 @@ def _scalar(field: Any, value: Any) -> Any:
         return text(value)
     word = to_text(value).strip()
     if field.enum_type:
-        zero, *members = field.enum_type.values
-        prefix = zero.name.removesuffix("UNSPECIFIED")
-        numbers = {member.name.removeprefix(prefix).lower(): member.number for member in members}
-        for name, number in numbers.items():
-            if folded(word) in (folded(name), folded(prefix.lower() + name)):
-                return number
-        raise ValueError(f"{shown(value)} is not allowed; {suggestion(word, numbers)}")
+        _, *members = field.enum_type.values
+        for member in members:
+            if folded(word) in (folded(file_word(member)), folded(member.name.lower())):
+                return member.number
+        raise ValueError(f"{shown(value)} is not allowed; {suggestion(word, map(file_word, members))}")
     if field.cpp_type == FieldDescriptor.CPPTYPE_BOOL:
         if word.lower() not in _TRUTH:
             raise ValueError(f"expected true or false, not {shown(value)}")

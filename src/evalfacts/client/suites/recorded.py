@@ -145,16 +145,12 @@ class _Log:
         return time
 
     def _reply(self, known: dict[str, Any], *, with_answer: bool) -> Reply:
-        if (
-            with_answer
-            and not known.keys() & {"answer", "tool_calls", "error_code"}
-            and not self._failed(known)
-        ):
+        status = to_text(known.get("status")).strip()
+        has_failed = status.lower() in ("failed", "canceled")
+        if with_answer and not has_failed and not known.keys() & {"answer", "tool_calls", "error_code"}:
             raise self._columns.lacks("answer")
         data = {"answer": known.pop("answer", None)} if with_answer else {}
-        if not is_blank(known.get("status")) and self._is_our_status(
-            status := to_text(known["status"]).strip()
-        ):
+        if status and self._is_our_status(status):
             data["status"] = status.lower()
             del known["status"]
         for name in [name for name in known if name in _REPLY_FIELDS or name == "reasoning_content"]:
@@ -169,9 +165,6 @@ class _Log:
             raise ValueError(
                 f"{error}; if the column means something else, say `{name}: null` in fields"
             ) from None
-
-    def _failed(self, known: dict[str, Any]) -> bool:
-        return to_text(known.get("status")).strip().lower() in ("failed", "canceled")
 
     def _is_our_status(self, status: str) -> bool:
         """A log's own `status`, such as open or resolved, is metadata."""

@@ -13,7 +13,7 @@ from evalfacts.v1.agent_pb2 import Message
 _CHAT_JSON = re.compile(r'\s*\[\s*\{\s*"(role|content)"\s*:')
 
 
-def role_of(name: str, roles: Mapping[str, str]) -> str:
+def _role_of(name: str, roles: Mapping[str, str]) -> str:
     word = name.strip().lower()
     role = roles.get(word, word)
     if role not in ROLES:
@@ -28,7 +28,7 @@ def turns(value: Any, roles: Mapping[str, str]) -> list[Message]:
     messages = to_messages(value)
     for message in messages:
         if message.role in roles or message.role not in ROLES:
-            message.role = role_of(message.role, roles)
+            message.role = _role_of(message.role, roles)
     return messages
 
 

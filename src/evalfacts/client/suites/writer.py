@@ -11,9 +11,10 @@ from google.protobuf.message import Message
 from evalfacts.client.api import Api, pages
 from evalfacts.client.files.yaml_file import plain_value
 from evalfacts.client.suites import SuiteFile
-from evalfacts.client.suites.convert import file_keys
+from evalfacts.client.suites.convert import file_keys, file_word
 from evalfacts.client.suites.turns import is_conversation
 from evalfacts.errors import Refused, invalid
+from evalfacts.rules.message_json import is_map
 from evalfacts.rules.reply import message_dicts
 from evalfacts.rules.text import Unquoted, json_text, parse_as_typed
 from evalfacts.v1.agent_pb2 import Message as Turn
@@ -45,7 +46,7 @@ def file_value(message: Message) -> dict[str, Any]:
 
 
 def _value(field: Any, value: Any) -> Any:
-    if field.message_type and field.message_type.GetOptions().map_entry:
+    if is_map(field):
         item = field.message_type.fields_by_name["value"]
         return {key: _one(item, value[key]) for key in sorted(value)}
     return [_one(field, item) for item in value] if field.is_repeated else _one(field, value)
@@ -55,8 +56,7 @@ def _one(field: Any, value: Any) -> Any:
     if field.message_type:
         return file_value(value)
     if field.enum_type:
-        prefix = field.enum_type.values[0].name.removesuffix("UNSPECIFIED")
-        return field.enum_type.values_by_number[value].name.removeprefix(prefix).lower()
+        return file_word(field.enum_type.values_by_number[value])
     return parse_as_typed(value) if field.name.endswith("_json") else value
 
 
@@ -122,9 +122,7 @@ async def write_suite(api: Api, item: CatalogItem, path: Path, cases: Sequence[C
             message = f"Cannot write {error.filename or path}: {error.strerror}."
             raise Refused(message, reason="CANNOT_WRITE") from None
         raise
-    if part := _differing_part(
-        path, item.suite, {kind: each.digest() for kind, each in export.digests.items()}
-    ):
+    if part := _differing_part(path, item.suite, export.digests):
         message = f"{path} was written, but would apply as a new revision: no file holds its {part} exactly."
         raise Refused(message, reason="INEXACT_EXPORT", code="FAILED_PRECONDITION")
     return export.files
@@ -183,7 +181,7 @@ def _bytes(message: Message) -> bytes:
     return message.SerializeToString(deterministic=True)
 
 
-def _differing_part(path: Path, suite: Suite, digests: dict[str, bytes]) -> str:
+def _differing_part(path: Path, suite: Suite, digests: dict[str, Any]) -> str:
     """Reads the file back. The API takes content that no file spells, such as an id with spaces around it."""
     file = SuiteFile.read(path)
     found = {kind: hashlib.sha256() for kind in digests}
@@ -199,4 +197,4 @@ def _differing_part(path: Path, suite: Suite, digests: dict[str, bytes]) -> str:
         expected.agent.recorded.CopyFrom(file.suite.agent.recorded)
     if file.suite != expected:
         return "settings"
-    return next((kind for kind, digest in found.items() if digest.digest() != digests[kind]), "")
+    return next((kind for kind, digest in found.items() if digest.digest() != digests[kind].digest()), "")

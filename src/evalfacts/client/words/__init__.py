@@ -1,5 +1,6 @@
 """Results in words, for the terminal and the console alike. Here are those for states and counts."""
 
+from collections.abc import Sequence
 from datetime import UTC
 
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -53,6 +54,11 @@ def action_word(action: ActionItem.ValueType) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(items: Sequence[str], most: int) -> str:
+    """Such as `a, b and 3 more`."""
+    return ", ".join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
 
 
 def tally(**counts: int) -> str:

@@ -74,12 +74,8 @@ def basis(comparison: Comparison) -> Iterator[str]:
     else:
         sizes = f"{baseline.case_count:,} and {run.case_count:,}"
         yield f"{sizes}, unpaired: the logs share fewer than half, so they are compared by intent and rule"
-    for name, cases in (
-        ("added", comparison.added),
-        ("removed", comparison.removed),
-        ("edited", comparison.edited),
-    ):
-        if cases.count:
+    for name in ("added", "removed", "edited"):
+        if (cases := getattr(comparison, name)).count:
             ids = ", ".join(each[:40] for each in cases.ids[:_IDS_SHOWN]) + ", …" * (cases.count > _IDS_SHOWN)
             yield f"{cases.count:,} {name} and left out: {ids}"
     if baseline.undecided or run.undecided:
@@ -120,17 +116,13 @@ def share(part: Share) -> str:
 
 def rate_changes(comparison: Comparison, most: int) -> list[tuple[str, RateChange]]:
     """Significant ones first. A paired comparison has its cases to show, and so names only a few rules."""
-    groups = (
-        {"rule": comparison.rules}
-        if comparison.paired
-        else {"intent": comparison.intents, "rule": comparison.rules}
-    )
+    groups = {"intent": comparison.intents, "rule": comparison.rules}
+    if comparison.paired:
+        groups, most = {"rule": comparison.rules}, 3
     return [
         (kind, change)
         for kind, changes in groups.items()
-        for change in sorted(changes, key=lambda each: not each.significant)[
-            : 3 if comparison.paired else most
-        ]
+        for change in sorted(changes, key=lambda each: not each.significant)[:most]
     ]
 
 

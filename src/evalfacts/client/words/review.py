@@ -1,7 +1,7 @@
 """A review and a calibration in words, for the terminal and the console alike."""
 
 from evalfacts.client.results.review import Queue
-from evalfacts.client.words import count, judgment_word
+from evalfacts.client.words import count, judgment_word, some
 from evalfacts.v1 import review_pb2 as pb
 from evalfacts.v1.changes_pb2 import Difference
 from evalfacts.v1.review_pb2 import Calibration
@@ -54,8 +54,7 @@ def calibration_notes(calibration: Calibration, labels: int) -> list[str]:
     if not labels:
         return [*notes, f"There is nothing to compare yet. Give labels with:\nevalfacts review {run_id}"]
     if unlabelled := [rule.id for rule in rules if not rule.all.reviewed]:
-        more = f" and {len(unlabelled) - 10:,} more" * (len(unlabelled) > 10)
-        notes.append(f"No labels yet: {', '.join(unlabelled[:10])}{more}.")
+        notes.append(f"No labels yet: {some(unlabelled, 10)}.")
     return notes
 
 
