@@ -10,7 +10,7 @@ from evalfacts.v1.judge_pb2 import EVALUATOR_KIND_PROGRAM, STATUS_FOLLOWED
 from evalfacts.v1.suite_pb2 import Check, Criterion
 from evalfacts_judge.checkers import CHECKERS, patterns
 from evalfacts_judge.checkers.checker import Checker
-from evalfacts_judge.checkers.running import decide
+from evalfacts_judge.checkers.running import Program
 from tests.judging.helpers import attempt_of, check, dialogue, judge, words
 
 REPLY = {
@@ -143,7 +143,7 @@ def test_a_field_of_the_case_stays_text(text):
         criterion = Criterion(check=Check(kind=kind, value=value))
         attempt = attempt_of()
         attempt.reply.answer = answer
-        decision = patterns.within(30, lambda: decide(criterion, attempt, {"x": text, "other": "no"}))
+        decision = patterns.within(30, lambda: Program(criterion).decide(attempt, {"x": text, "other": "no"}))
         return decision.status == STATUS_FOLLOWED
 
     assert follows("equals", "{{x}}", text)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from evalfacts.v1.judge_pb2 import STATUS_FOLLOWED
 from evalfacts.v1.suite_pb2 import Check, Criterion
 from evalfacts_judge.checkers import patterns
-from evalfacts_judge.checkers.running import decide
+from evalfacts_judge.checkers.running import Program
 from tests.judging.helpers import attempt_of, check, judge, words
 
 TRACE = attempt_of(
@@ -56,5 +56,5 @@ async def test_notes_name_what_is_missing(judging_of):
 def test_an_order_is_followed_when_it_is_a_subsequence_of_the_trace(trace, order):
     criterion = Criterion(check=Check(kind="tool_order", value=",".join(order)))
     attempt = attempt_of(tool_calls=[{"name": name} for name in trace])
-    decision = patterns.within(30, lambda: decide(criterion, attempt, {}))
+    decision = patterns.within(30, lambda: Program(criterion).decide(attempt, {}))
     assert (decision.status == STATUS_FOLLOWED) == (tuple(order) in itertools.combinations(trace, len(order)))

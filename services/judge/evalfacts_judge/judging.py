@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cachetools import LRUCache
+
 from evalfacts import limits
 from evalfacts.client.api import Api
 from evalfacts.rules import rubric
@@ -34,6 +36,7 @@ from evalfacts_judge.sheet import RUBRIC, Evaluator, Sheet, fill
 _CHECKERS = {
     kind: Evaluator(EVALUATOR_KIND_PROGRAM, kind, str(checker.version)) for kind, checker in CHECKERS.items()
 }
+_CASES_AT_ONCE = 256
 
 _EXEMPT = {
     rubric.NOT_OBSERVABLE: "The data cannot show this rule.",
@@ -88,6 +91,8 @@ class Judging:
         suite = plan.content.suite
         self._checks = Checks(Functions(importer, stop_waiting))
         self._rules = list(map(Rule, suite.criteria))
+        # By case. A case's attempts are made close together.
+        self._own_rules: LRUCache[str, list[Rule]] = LRUCache(_CASES_AT_ONCE)
         self._asking = Asking(suite, stop_waiting, offer)
         self._citations = CitationJudging(plan, api, self._asking, stop_waiting)
 
@@ -116,7 +121,7 @@ class Judging:
         `again` says that the model has spoken on it in this evaluation, so is not asked where a person has.
         With a `fault`, which an earlier try met, every judgment is left pending.
         """
-        rules = [*self._rules, *map(Rule, case.criteria)]
+        rules = self._rules_of(case)
         if not _counts(attempt):
             rules = [rule for rule in rules if rule.criterion.critical]
         sheet = Sheet(attempt, case, traceparent, earlier, again=again)
@@ -133,6 +138,13 @@ class Judging:
         return Judged(
             sheet.judgments, sheet.unbound, sheet.log.calls, sheet.calls_saved, sheet.earlier.lapsed
         )
+
+    def _rules_of(self, case: Case) -> list[Rule]:
+        if not case.criteria:
+            return self._rules
+        if (own := self._own_rules.get(case.id)) is None:
+            own = self._own_rules[case.id] = list(map(Rule, case.criteria))
+        return self._rules + own
 
     async def _judge(self, sheet: Sheet, rules: list[Rule], case: Case) -> None:
         attempt, values = sheet.attempt, sheet.values
@@ -177,7 +189,7 @@ class Judging:
         if unscoped:
             fill(blank, _NO_INTENT)
         elif not sheet.earlier.reuse(blank):
-            fill(blank, await self._checks.run(criterion, sheet.attempt, sheet.values))
+            fill(blank, await self._checks.run(rule.program, sheet.attempt, sheet.values))
 
     def _leave_pending(self, sheet: Sheet, rules: list[Rule], note: str) -> None:
         begun = {judgment.criterion_id for judgment in sheet.judgments}

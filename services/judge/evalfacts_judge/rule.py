@@ -6,6 +6,7 @@ from evalfacts.rules import rubric
 from evalfacts.rules.template import fields_named, render
 from evalfacts.v1.executor_pb2 import Attempt
 from evalfacts.v1.suite_pb2 import TARGET_SUGGESTED_QUESTIONS, Criterion
+from evalfacts_judge.checkers.running import Program
 from evalfacts_judge.model import evidence
 from evalfacts_judge.model.judge import Question
 
@@ -20,7 +21,7 @@ class Rule:
         check = criterion.check
         self.kind = check.kind
         self._check = (check.kind, check.value, check.field, check.extract, criterion.target)
-        self._named = fields_named(f"{check.value} {check.extract}")
+        self.program = Program(criterion)
         is_fixed = not fields_named(criterion.text) and not evidence.has_own_evidence(criterion)
         self._question = self._worded(Attempt(), {}) if is_fixed and self.needs_model else None
 
@@ -30,7 +31,7 @@ class Rule:
 
     def check_as_rendered(self, values: Mapping[str, str]) -> tuple[object, ...]:
         """All that a program's judgment depends on, beside the reply."""
-        return (*self._check, list(map(values.get, self._named)))
+        return (*self._check, list(map(values.get, self.program.named)))
 
     def question(self, attempt: Attempt, values: Mapping[str, str]) -> Question:
         return self._question or self._worded(attempt, values)

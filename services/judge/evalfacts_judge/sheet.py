@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from evalfacts.rules.conversation import agent_turns
@@ -29,6 +28,7 @@ class Evaluator(NamedTuple):
 
 # Signs the judgment that a criterion does not apply.
 RUBRIC = Evaluator(EVALUATOR_KIND_PROGRAM, "rubric", "1")
+_NOTHING_EARLIER = Earlier(())
 
 
 class Sheet:
@@ -37,13 +37,13 @@ class Sheet:
     ) -> None:
         self.attempt = attempt
         self.values = case_values(case)
-        self.earlier = Earlier(earlier)
+        self.earlier = Earlier(earlier) if earlier else _NOTHING_EARLIER
         self.log = CallLog(traceparent)
         self.judgments: list[Judgment] = []
         # The model's words where a person's is in effect. Calibration compares the two.
         self.unbound: list[Judgment] = []
         self.calls_saved = 0
-        self._again = again
+        self._again, self._reply_hash = again, ""
         self._cited: list[Cited] | None = None
 
     def add(self, criterion: Criterion, evaluator: Evaluator, basis: bytes) -> Judgment:
@@ -81,14 +81,15 @@ class Sheet:
             self._cited = await asyncio.to_thread(citations_of, reply) if is_long else citations_of(reply)
         return self._cited
 
-    @cached_property
+    @property
     def reply_hash(self) -> str:
         """Stands for a program's evidence. If protobuf encodes otherwise, a check only runs again."""
-        reply = hashlib.sha256(self.attempt.reply.SerializeToString(deterministic=True)).hexdigest()
-        return basis_hash(reply, self.attempt.error_code, agent_turns(self.attempt)).hex()
+        if not self._reply_hash:
+            reply = hashlib.sha256(self.attempt.reply.SerializeToString(deterministic=True)).hexdigest()
+            self._reply_hash = basis_hash(reply, self.attempt.error_code, agent_turns(self.attempt)).hex()
+        return self._reply_hash
 
 
 def fill(blank: Judgment, decision: Decision) -> None:
-    blank.status, blank.note = decision.status, clean(decision.note)
-    blank.evidence, blank.cause, blank.intent = clean(decision.evidence), decision.cause, decision.intent
-    blank.proposed_score, blank.score_explanation = decision.score, decision.explanation
+    blank.status, note, evidence, blank.cause, blank.proposed_score, blank.score_explanation, blank.intent = decision
+    blank.note, blank.evidence = clean(note), clean(evidence)

@@ -28,14 +28,18 @@ def to_reply(data: Mapping[str, Any]) -> Reply:
     reply = Reply()
     for key, value in data.items():
         read_field(reply, key, value)
+    read_answer(reply, data.get("answer"), data.get("reasoning") or data.get("reasoning_content"))
+    return reply
+
+
+def read_answer(reply: Reply, answer: Any, reasoning: Any) -> None:
     try:
-        reply.answer, thought = split_reasoning(to_text(data.get("answer")))
-        stated = to_text(data.get("reasoning") or data.get("reasoning_content"))
+        reply.answer, thought = split_reasoning(to_text(answer))
+        stated = to_text(reasoning)
     except RecursionError:
         raise ValueError("reply: it is nested too deeply") from None
     if stated or thought:
         reply.reasoning = "\n\n".join(filter(None, (stated, thought)))
-    return reply
 
 
 def read_field(reply: Reply, key: str, value: Any) -> None:
@@ -60,10 +64,9 @@ def _set(reply: Reply, key: str, value: Any) -> None:
         case "suggested_questions":
             reply.suggested_questions.extend(_word(item, key) for item in _list(value))
         case "usage":
-            usage = _object(value, key)
-            read = _tokens(usage, "input_tokens", "prompt_tokens")
-            written = _tokens(usage, "output_tokens", "completion_tokens")
-            reply.usage.input_tokens, reply.usage.output_tokens = read, written
+            given, usage = _object(value, key), reply.usage
+            read = _tokens(given, "input_tokens", "prompt_tokens")
+            usage.input_tokens, usage.output_tokens = read, _tokens(given, "output_tokens", "completion_tokens")
         case "versions":
             for name, version in _object(value, key).items():
                 if version is not None:
@@ -176,7 +179,7 @@ def _list(value: Any) -> list[Any] | tuple[Any, ...]:
 
 
 def _object(value: Any, field: str) -> Mapping[str, Any]:
-    if not isinstance(value, Mapping):
+    if not isinstance(value, (dict, Mapping)):  # the first is quicker to tell
         raise ValueError(f"{field}: expected an object, not {_shown(value)}")
     return value
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from evalfacts import limits
 from evalfacts.rules.conversation import agent_turns
+from evalfacts.rules.template import fields_named
 from evalfacts.rules.text import to_text
 from evalfacts.v1.executor_pb2 import Attempt
 from evalfacts.v1.judge_pb2 import STATUS_FOLLOWED
@@ -32,44 +33,53 @@ def operand_of(check: Check, values: Mapping[str, str]) -> Operand:
     return Operand(check.value, values, extract)
 
 
-def decide(criterion: Criterion, attempt: Attempt, values: Mapping[str, str]) -> Decision:
-    """Call it inside patterns.within. Raises BadCheck and TimeoutError."""
-    check = criterion.check
-    if (checker := CHECKERS.get(check.kind)) is None:
-        raise BadCheck(f"there is no checker {quoted(check.kind)}")
-    operand = operand_of(check, values)
-    wanted = checker.parse(operand)
-    readings = _readings(criterion, attempt, checker.every_turn)
-    if not readings:
-        return decided(False, f"The attempt has no {excerpt(check.field)}.")
-    if operand.extract:
-        found = [(reading.name, patterns.last_match(operand.extract, reading.text)) for reading in readings]
-        readings = [Reading(attempt, name, text) for name, text in found if text is not None]
+class Program:
+    """A criterion's check. One that names no field of the case is parsed once."""
+
+    def __init__(self, criterion: Criterion) -> None:
+        self.id, self.check = criterion.id, criterion.check
+        self.named = fields_named(f"{self.check.value} {self.check.extract}")
+        self._checker, self._path = CHECKERS.get(self.check.kind), self.check.field
+        self._reads_suggestions = not self._path and criterion.target == TARGET_SUGGESTED_QUESTIONS
+        self._parsed: tuple[Any, Any] | None = None
+
+    def decide(self, attempt: Attempt, values: Mapping[str, str]) -> Decision:
+        """Call it inside patterns.within. Raises BadCheck and TimeoutError."""
+        if (checker := self._checker) is None:
+            raise BadCheck(f"there is no checker {quoted(self.check.kind)}")
+        if not (parsed := self._parsed):
+            operand = operand_of(self.check, values if self.named else {})
+            parsed = operand.extract, checker.parse(operand)
+            self._parsed = None if self.named else parsed
+        extract, wanted = parsed
+        readings = self._readings(attempt, checker.every_turn)
         if not readings:
-            return decided(
-                False, f"{found[-1][0]} has nothing that matches {quoted(operand.extract.pattern)}."
-            )
-    for reading in readings:
-        decision = checker.decide(wanted, reading)
-        if decision.status != STATUS_FOLLOWED:
-            break
-    return decision
+            return decided(False, f"The attempt has no {excerpt(self._path)}.")
+        if extract:
+            found = [(reading.name, patterns.last_match(extract, reading.text)) for reading in readings]
+            readings = [Reading(attempt, name, text) for name, text in found if text is not None]
+            if not readings:
+                return decided(False, f"{found[-1][0]} has nothing that matches {quoted(extract.pattern)}.")
+        for reading in readings:
+            decision = checker.decide(wanted, reading)
+            if decision.status != STATUS_FOLLOWED:
+                break
+        return decision
 
-
-def _readings(criterion: Criterion, attempt: Attempt, every_turn: bool) -> list[Reading]:
-    path = criterion.check.field
-    if not path and criterion.target == TARGET_SUGGESTED_QUESTIONS:
-        if every_turn:
-            return [Reading(attempt, "A suggestion", text) for text in attempt.reply.suggested_questions]
-        path = "suggested_questions"
-    if path and path != "answer":
-        value = field(path).select(attempt)
-        return [] if value is None else [Reading(attempt, excerpt(path), _text(value), value)]
-    answer = Reading(attempt, "The answer", attempt.reply.answer)
-    if not every_turn:
-        return [answer]
-    earlier = enumerate(agent_turns(attempt)[:-1], 1)
-    return [*(Reading(attempt, f"The agent's turn {number}", text) for number, text in earlier), answer]
+    def _readings(self, attempt: Attempt, every_turn: bool) -> list[Reading]:
+        path = self._path
+        if self._reads_suggestions:
+            if every_turn:
+                return [Reading(attempt, "A suggestion", text) for text in attempt.reply.suggested_questions]
+            path = "suggested_questions"
+        if path and path != "answer":
+            value = field(path).select(attempt)
+            return [] if value is None else [Reading(attempt, excerpt(path), _text(value), value)]
+        answer = Reading(attempt, "The answer", attempt.reply.answer)
+        if not every_turn:
+            return [answer]
+        earlier = enumerate(agent_turns(attempt)[:-1], 1)
+        return [*(Reading(attempt, f"The agent's turn {number}", text) for number, text in earlier), answer]
 
 
 def _text(value: Any) -> str:
@@ -87,19 +97,19 @@ class Checks:
         self._overruns: Counter[str] = Counter()
         self._thread = asyncio.Lock()
 
-    async def run(self, criterion: Criterion, attempt: Attempt, values: Mapping[str, str]) -> Decision:
-        action = partial(decide, criterion, attempt, values)
+    async def run(self, program: Program, attempt: Attempt, values: Mapping[str, str]) -> Decision:
+        action = partial(program.decide, attempt, values)
         try:
             try:
                 return patterns.within(_QUICK_S, action)
             except TimeoutError:
-                return await self._run_slowly(criterion.id, action)
+                return await self._run_slowly(program.id, action)
         except NeedsWorker as handed:
-            return await self.functions.decide(criterion.check.value, handed.reading, values)
+            return await self.functions.decide(program.check.value, handed.reading, values)
         except BadCheck as error:
             return pending("bad_check", f"The check cannot be used with this case: {error}.")
         except Exception as error:
-            log.debug("The check of %s crashed", criterion.id, exc_info=error)
+            log.debug("The check of %s crashed", program.id, exc_info=error)
             return pending("checker_crashed", f"The checker crashed: {excerpt(repr(error))}.")
 
     async def _run_slowly(self, criterion_id: str, action: "partial[Decision]") -> Decision:

@@ -90,7 +90,8 @@ class Caller:
         tries = own_faults = 0
         previous = time.monotonic()
         while True:
-            await outage.settled()
+            if outage.down:
+                await outage.settled()
             if outage.down and not outage.probe_is_due:
                 raise Undecided(outage.down.cause, outage.down.note)
             start, limit_s = time.monotonic(), outage.probe_timeout_s if outage.down else timeout_s

@@ -70,7 +70,8 @@ def _background(instructions: str) -> str:
 
 
 def _json(value: Any) -> str:
-    return _TEMPLATE_TOKEN.sub(r"\\u003c", orjson.dumps(value).decode())
+    text = orjson.dumps(value).decode()
+    return _TEMPLATE_TOKEN.sub(r"\\u003c", text) if "<" in text else text
 
 
 @lru_cache(256)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -18,6 +19,7 @@ OMITTED = "criterion_omitted"
 # The model may do better when asked again.
 WORTH_ANOTHER_TRY = (UNPARSEABLE, AMBIGUOUS, DUPLICATE_KEY, MALFORMED, OMITTED)
 
+_DECIDED = {word: Status.Value(f"STATUS_{word}") for word in STATUSES if word != "UNSURE"}
 _SCORES = {spelling: score for score in range(1, 6) for spelling in (str(score), f"{score}.0")}
 # Not where it is escaped in a string, as in quoted evidence, or is a criterion's id.
 _KEYS = {
@@ -65,7 +67,7 @@ def _decision(entry: Any, score: int, explanation: str) -> Decision:
     note, evidence = to_text(entry.get("note")), to_text(entry.get("evidence"))
     if status == "UNSURE":
         return pending("judge_unsure", f"The judge is unsure. {note}".strip())._replace(evidence=evidence)
-    return Decision(Status.Value(f"STATUS_{status}"), note, evidence, score=score, explanation=explanation)
+    return Decision(_DECIDED[status], note, evidence, "", score, explanation)
 
 
 def _the_object(text: str, key: str, data: str) -> dict[str, Any]:
@@ -89,19 +91,17 @@ def _the_object(text: str, key: str, data: str) -> dict[str, Any]:
 
 def _unfenced(text: str) -> tuple[str, str]:
     """What is inside the fence, and what is around it."""
+    if text.startswith("{"):
+        return text, ""
     before, _, rest = text.partition("```")
     inside, closing, after = rest.rpartition("```")
-    if text.startswith("{") or not closing:
-        return text, ""
-    return re.sub(r"\A[A-Za-z]*", "", inside), before + after
+    return (re.sub(r"\A[A-Za-z]*", "", inside), before + after) if closing else (text, "")
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    value: dict[str, Any] = {}
-    for key, item in pairs:
-        if key in value:
-            raise Undecided(DUPLICATE_KEY, f"The judge's reply gives {quoted(clean(key))} twice.")
-        value[key] = item
+    if len(value := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise Undecided(DUPLICATE_KEY, f"The judge's reply gives {quoted(clean(key))} twice.")
     return value
 
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from evalfacts.rules.reply import read_field, to_messages, to_reply
+from evalfacts.rules.reply import read_answer, read_field, to_messages
 from evalfacts.rules.text import to_text
 from evalfacts.runtime.calls.exchange import parse_json
 from evalfacts.v1.agent_pb2 import Reply
@@ -48,18 +48,16 @@ def read_completion(text: str) -> Completion:
     content = message.get("content")
     if isinstance(content, list):
         content = to_messages([{"role": "assistant", "content": content}])[0].content
-    reply = to_reply(
-        {
-            "answer": refusal if content in (None, "") else content,
-            "reasoning": message.get("reasoning_content") or message.get("reasoning"),
-            "model": data.get("model"),
-        }
-    )
+    reply = Reply()
+    read_field(reply, "model", data.get("model"))
+    reasoning = message.get("reasoning_content") or message.get("reasoning")
+    read_answer(reply, refusal if content in (None, "") else content, reasoning)
     # A gateway's odd bookkeeping says nothing about the answer.
     with suppress(ValueError):
         read_field(reply, "usage", data.get("usage"))
     try:
-        read_field(reply, "tool_calls", message.get("tool_calls") or message.get("function_call") or None)
+        if calls := message.get("tool_calls") or message.get("function_call"):
+            read_field(reply, "tool_calls", calls)
     except ValueError as error:
         return Completion(reply, finish_reason, refusal, str(error))
     return Completion(reply, finish_reason, refusal)

@@ -28,7 +28,7 @@ _REQUEST_IDS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-request
 
 class Transport:
     def __init__(self, target: Target) -> None:
-        self._target = target
+        self._target, self._loop = target, asyncio.get_running_loop()
         self._connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S)
 
     @cached_property
@@ -85,22 +85,21 @@ class Transport:
         exchange, target, socket = Exchange(), self._target, connection.transport
         assert socket
         reply_headers: Mapping[str, str] = {}
-        deadline, start = asyncio.timeout(timeout_s), time.perf_counter()
+        start, deadline = time.perf_counter(), self._loop.call_later(timeout_s, _hang_up, socket, exchange)
         try:
-            async with deadline:
-                head, content = await self._ask(connection, body, headers)
-                exchange.status, reply_headers = head.code, head.headers
-                if stream and exchange.ok and not _is_json(head):
-                    await self._read_stream(content, exchange, stream)
-                else:
-                    await self._read(head, content, exchange)
-        except Exception as error:
-            if deadline.expired():
-                exchange.failure = Failure.TIMEOUT
-                exchange.error = f"{target.name} did not answer within {timeout_s:g} s"
+            head, content = await self._ask(connection, body, headers)
+            exchange.status, reply_headers = head.code, head.headers
+            if stream and exchange.ok and not _is_json(head):
+                await self._read_stream(content, exchange, stream)
             else:
-                exchange.failure = Failure.CONNECTION_BROKEN
-                exchange.error = f"the connection to {target.name} broke after sending: {self._cause(error)}"
+                await self._read(head, content, exchange)
+        except Exception as error:
+            exchange.failure = exchange.failure or Failure.CONNECTION_BROKEN
+            exchange.error = f"the connection to {target.name} broke after sending: {self._cause(error)}"
+        finally:
+            deadline.cancel()
+        if exchange.failure is Failure.TIMEOUT:
+            exchange.error = f"{target.name} did not answer within {timeout_s:g} s"
         exchange.latency_ms = (time.perf_counter() - start) * 1000
         if exchange.failure or socket.get_write_buffer_size():
             # The caller frees this call's permit next, so the endpoint must see the hang-up first.
@@ -123,7 +122,7 @@ class Transport:
         sent = request.headers.copy()
         sent.update(headers)
         sent["content-length"] = str(len(body))
-        writer = StreamWriter(protocol, request.loop)
+        writer = StreamWriter(protocol, self._loop)
         await writer.write_headers(self._request_line, sent)
         # Not drained, since an endpoint may answer without reading all of it.
         await writer.write(body, drain=False)
@@ -136,8 +135,8 @@ class Transport:
         self, head: RawResponseMessage, content: aiohttp.StreamReader, exchange: Exchange
     ) -> None:
         body = bytearray()
-        while chunk := await content.readany():
-            body += chunk
+        while not content.at_eof():
+            body += await content.readany()
             if len(body) > limits.REPLY_BYTES:
                 _refuse_size(exchange, limits.REPLY_BYTES)
                 return
@@ -160,7 +159,8 @@ class Transport:
                 body += chunk
                 stream.feed(chunk)
                 await asyncio.sleep(0)  # A read does not yield while data waits, and a timeout needs that.
-            stream.end()
+            if not exchange.failure:
+                stream.end()
         finally:
             exchange.text = self._target.redact_answer(body.decode("utf-8-sig", "replace"))
 
@@ -174,6 +174,12 @@ class Transport:
 @lru_cache
 def _connect_timeout(timeout_s: float) -> aiohttp.ClientTimeout:
     return aiohttp.ClientTimeout(connect=min(timeout_s, CONNECT_S))
+
+
+def _hang_up(socket: asyncio.Transport, exchange: Exchange) -> None:
+    """Ends whichever read is waiting."""
+    exchange.failure = Failure.TIMEOUT
+    socket.abort()
 
 
 def _is_json(head: RawResponseMessage) -> bool:

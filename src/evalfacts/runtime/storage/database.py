@@ -1,5 +1,6 @@
 """A service's connections to its own schema."""
 
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
@@ -31,6 +32,19 @@ from evalfacts.errors import Refused, not_found
 AnyRow = Row[*tuple[Any, ...]]
 Item = TypeVar("Item")
 
+# PostgreSQL's fixed ids of these arrays and of their items. asyncpg would look each up on every
+# connection, with a query that takes longer to plan than any of ours takes to run.
+_ARRAY_TYPES = [
+    defaultdict(type(None), oid=array_id, elemtype=item_id, name=name, ns="pg_catalog", elemdelim=",")
+    for name, array_id, item_id in (
+        ("_bool", 1000, 16),
+        ("_bytea", 1001, 17),
+        ("_int4", 1007, 23),
+        ("_varchar", 1015, 1043),
+        ("_int8", 1016, 20),
+    )
+]
+
 
 def role_of(service: str) -> str:
     return f"evalfacts_{service}"
@@ -42,7 +56,9 @@ def create_engine(url: str, *, default_user: str | None, settings: Mapping[str, 
 
     async def connect() -> "asyncpg.Connection[asyncpg.Record]":
         user = None if named_user else default_user
-        return await asyncpg.connect(url, user=user, server_settings=dict(settings), timeout=10)
+        connection = await asyncpg.connect(url, user=user, server_settings=dict(settings), timeout=10)
+        connection.get_settings().register_data_types(_ARRAY_TYPES)
+        return connection
 
     return create_async_engine(
         "postgresql+asyncpg://",
