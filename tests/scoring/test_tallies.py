@@ -55,11 +55,13 @@ def fold(attempts):
 
 def report_of(projection):
     plan = PlanContent(suite=SUITE, case_count=len(projection.cases))
-    return make_report(plan, Run(planned=plan.case_count), Evaluation(), projection.tally, {}, caught_up=True)
+    return make_report(
+        plan, Run(planned=plan.case_count), Evaluation(), projection.counts(), {}, caught_up=True
+    )
 
 
 def clusters(projection):
-    return clusters_of(tally.of_kind(projection.tally, tally.CLUSTERS))
+    return clusters_of(tally.of_kind(projection.counts(), tally.CLUSTERS))
 
 
 def rate(statuses):
@@ -98,7 +100,7 @@ def test_an_override_leaves_the_counts_as_if_it_had_been_judged_so(attempts, sta
     judge(overridden, len(attempts), statuses, intent, first)
     fresh = fold([*attempts, (statuses, intent)])
     assert report_of(overridden).scores == report_of(fresh).scores
-    assert groups.groups_by(overridden.tally, "intent") == groups.groups_by(fresh.tally, "intent")
+    assert groups.groups_by(overridden.counts(), "intent") == groups.groups_by(fresh.counts(), "intent")
     assert clusters(overridden) == clusters(fresh)
 
 
@@ -127,7 +129,7 @@ def test_a_bucket_comes_first_however_small_and_then_the_largest():
 def test_a_late_answer_is_in_its_bucket_and_in_no_rate():
     projection = fold([(HEALTHY, "")])
     judge(projection, 1, (VIOLATED, *HEALTHY[1:]), counts=False)
-    overall = groups.overall(projection.tally)
+    overall = groups.overall(projection.counts())
     assert (overall.attempts, overall.red_line_hits, overall.scores.health_rate) == (1, 1, 1)
     assert [each.red_flag_type for each in clusters(projection)] == ["LEAK"]
 
@@ -143,7 +145,7 @@ def test_groups_are_in_natural_order_and_an_attempt_is_under_each_tag():
     judge(projection, 0, HEALTHY, tags=["a", "b"], version="v10")
     judge(projection, 1, HEALTHY, tags=["a"], version="v9")
     judge(projection, 2, HEALTHY)
-    split = {field: groups.groups_by(projection.tally, field) for field in ("version", "tag")}
+    split = {field: groups.groups_by(projection.counts(), field) for field in ("version", "tag")}
     assert [(each.value, each.attempts) for each in split["version"]] == [("v9", 1), ("v10", 1), ("", 1)]
     assert [(each.value, each.attempts) for each in split["tag"]] == [("a", 2), ("b", 1), ("", 1)]
 
@@ -156,7 +158,7 @@ def test_a_field_with_too_many_values_is_dropped_whatever_the_batches(monkeypatc
         projection = Projection(SUITE, {}, stored)
         for index in range(first, min(first + batch, 40)):
             judge(projection, index, HEALTHY, user=f"u{index}", channel="web")
-        stored.update(projection.tally)
+        stored.update(projection.counts())
     assert groups.fields_of(stored) == ["channel"]
     assert len(tally.of_kind(stored, tally.by("user"))) == 2 * 10
     with pytest.raises(Refused, match=r"more than 10 values.*split by channel"):

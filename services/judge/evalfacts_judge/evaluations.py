@@ -123,20 +123,20 @@ async def lock_current(connection: AsyncConnection, run: Run, pool: str = "") ->
     return await current(connection, run)
 
 
-async def follow(runtime: Runtime, run: Run) -> int:
-    """Queues a run's new attempts, making its first evaluation if need be. Returns how many there were."""
+async def follow(runtime: Runtime, run: Run) -> None:
+    """Queues a run's new attempts, making its first evaluation if need be."""
     ((new,),) = await runtime.db.rows(_ADVANCE, _progress(run))
     if new is None:
         plan = await runtime.plans.plan(runtime.api(run.project), run.plan_id)
         async with runtime.db.transaction() as connection:
             await _add(connection, run, 1, plan, run.actor, run.pool, reuses=True)
-        return await follow(runtime, run)
+        await runtime.db.rows(_ADVANCE, _progress(run))
     runtime.outbox.notify()
-    return int(new)
 
 
-async def catch_up(runtime: Runtime, project: str, run_id: str) -> int:
-    return await follow(runtime, await runtime.api(project).executor.GetRun(GetRunRequest(run_id=run_id)))
+async def catch_up(runtime: Runtime, project: str, run_id: str) -> float:
+    await follow(runtime, await runtime.api(project).executor.GetRun(GetRunRequest(run_id=run_id)))
+    return 0  # It costs the same for any number of attempts, so nothing is gained by waiting for more.
 
 
 async def supersede(

@@ -91,5 +91,7 @@ class Sheet:
 
 
 def fill(blank: Judgment, decision: Decision) -> None:
-    blank.status, note, evidence, blank.cause, blank.proposed_score, blank.score_explanation, blank.intent = decision
+    blank.status, note, evidence, blank.cause, blank.proposed_score, blank.score_explanation, blank.intent = (
+        decision
+    )
     blank.note, blank.evidence = clean(note), clean(evidence)

@@ -5,6 +5,7 @@ made again. The process reads its Settings from a pipe, and ends when the pipe d
 """
 
 import asyncio
+import gc
 import os
 import pickle
 import sys
@@ -30,6 +31,7 @@ _DRAIN = b"d"
 class SecondJudge:
     def __init__(self) -> None:
         self._process: asyncio.subprocess.Process | None = None
+        self._serves = False
 
     async def expect(self, attempts: int) -> None:
         """Starts the process, if it will pay, so that it loads its code while the run is planned."""
@@ -42,20 +44,23 @@ class SecondJudge:
                 start_new_session=True,
             )
 
+    def serve(self, settings: Settings) -> None:
+        """Tells the process, if there is one, where the other services are."""
+        if self._process and self._process.stdin and not self._serves:
+            listen = settings.listen.removesuffix(".sock") + "-j.sock"
+            self._process.stdin.write(pickle.dumps(replace(settings, listen=listen)))
+            self._serves = True
+
     @asynccontextmanager
     async def helping(self, settings: Settings, attempts: int, first: "Dispatcher") -> AsyncIterator[None]:
         """Leaving the block lets its open calls finish."""
-        if attempts < _WORTHWHILE:
-            self.dismiss()
         await self.expect(attempts)
-        if not (process := self._process):
-            yield
-            return
-        assert process.stdin
-        relief = [asyncio.create_task(_relieve(first, process))] if _CORES < _CORES_FOR_BOTH else []
+        self.serve(settings)
+        process = self._process
+        relief = (
+            [asyncio.create_task(_relieve(first, process))] if process and _CORES < _CORES_FOR_BOTH else []
+        )
         try:
-            listen = settings.listen.removesuffix(".sock") + "-j.sock"
-            process.stdin.write(pickle.dumps(replace(settings, listen=listen)))
             yield
             await self.drain()
         finally:
@@ -72,7 +77,7 @@ class SecondJudge:
     def dismiss(self) -> None:
         if self._process and self._process.stdin:
             self._process.stdin.close()
-        self._process = None
+        self._process, self._serves = None, False
 
 
 async def _relieve(first: "Dispatcher", second: asyncio.subprocess.Process) -> None:
@@ -84,6 +89,7 @@ async def _serve() -> None:
     import evalfacts_judge.app  # noqa: F401
     from evalfacts.runtime.host import hosting
 
+    gc.freeze()  # what was imported stays, and need not be searched for cycles
     async with hosting(["judge"], pickle.load(sys.stdin.buffer)):
         if await asyncio.to_thread(sys.stdin.buffer.read, 1) != _DRAIN:
             os._exit(1)

@@ -47,8 +47,8 @@ class Session:
 
     def pool_for(self, earlier: "Run | None" = None) -> str:
         """Where to ask for work, or for more work on a run. Empty leaves it to the services."""
-        lasts = earlier and earlier.attended and not earlier.pool.startswith(_OWN_POOL)
-        return self.pool or self.settings.pool or (earlier.pool if earlier and lasts else "")
+        its_pool = earlier.pool if earlier and earlier.attended else ""
+        return self.pool or self.settings.pool or ("" if its_pool.startswith(_OWN_POOL) else its_pool)
 
     def workers_for(self, attempts: int) -> AbstractAsyncContextManager[None]:
         """Adds what pays for so much work, where the services are this process's own."""
@@ -80,6 +80,7 @@ async def connect(
             servers = local_servers(settings, _SERVICE_MODULES, partial(second_judge.expect, attempts))
             settings = await resources.enter_async_context(servers)
             settings, workers = await resources.enter_async_context(_hosted(settings, work, pool))
+            second_judge.serve(settings)
 
         from evalfacts.client.api import Connection  # slow to import, so after the servers' start
 
@@ -114,33 +115,33 @@ async def _hosted(settings: Settings, work: bool, pool: str) -> AsyncIterator[tu
 
 @asynccontextmanager
 async def local_servers(
-    settings: Settings, imports: Sequence[str] = (), once_up: Callable[[], Awaitable[None]] | None = None
+    settings: Settings, imports: Sequence[str] = (), meanwhile: Callable[[], Awaitable[None]] | None = None
 ) -> AsyncIterator[Settings]:
     """Keeps the stack up and migrated, and gives its URLs.
 
-    `imports` are loaded while the servers start, and `once_up` is called when a core is free again.
+    `imports` are loaded while the servers start, and then `meanwhile` is called.
     """
     stack = _stack(settings)
     with stack.in_use():
         starter = stack.begin_start()
         for module in ("evalfacts.runtime.storage.migrate", *imports):
             importlib.import_module(module)
+        if meanwhile:
+            await meanwhile()
         if starter:
             errors, _ = await asyncio.to_thread(starter.communicate)
             if starter.returncode:
                 raise unavailable(errors.decode(errors="replace").strip())
-        if once_up:
-            await once_up()
         async with unless_deleted(stack):
-            await _migrate(stack, admin_url(settings))
+            await _migrate(stack, admin_url(settings), may_be_new=bool(starter))
             yield replace(settings, database_url=stack.database_url(), nats_url=stack.nats.url())
 
 
-async def _migrate(stack: Stack, url: str) -> None:
+async def _migrate(stack: Stack, url: str, *, may_be_new: bool) -> None:
     from evalfacts.runtime.storage.migrate import migrate, outdated
 
     # Whoever waits here then finds nothing to do, and so does not drop functions that are already in use.
-    while await outdated(url):
+    while may_be_new or await outdated(url):
         with ExitStack() as turn:
             try:
                 turn.enter_context(locked(stack.root / "migrate.lock", wait=False))

@@ -66,7 +66,10 @@ def _set(reply: Reply, key: str, value: Any) -> None:
         case "usage":
             given, usage = _object(value, key), reply.usage
             read = _tokens(given, "input_tokens", "prompt_tokens")
-            usage.input_tokens, usage.output_tokens = read, _tokens(given, "output_tokens", "completion_tokens")
+            usage.input_tokens, usage.output_tokens = (
+                read,
+                _tokens(given, "output_tokens", "completion_tokens"),
+            )
         case "versions":
             for name, version in _object(value, key).items():
                 if version is not None:

@@ -52,7 +52,7 @@ class Replay:
             yield None
 
     def whole_report(self, run: Run, evaluation: Evaluation) -> Report:
-        return make_report(self._plan, run, evaluation, self._projection.tally, {}, caught_up=True)
+        return make_report(self._plan, run, evaluation, self._projection.counts(), {}, caught_up=True)
 
     def report(self, run: Run, evaluation: Evaluation) -> Report:
         kept = Report()

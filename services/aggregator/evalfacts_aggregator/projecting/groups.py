@@ -17,14 +17,20 @@ from evalfacts_aggregator.projecting.tally import Key, Label, Tally, of_kind
 _MOST_UNMET = 3
 
 
-def labels_of(judged: JudgmentSet, case: Case, intent: str) -> list[Label]:
-    found = labels(sorted(case.fields.items())) if case.fields else {}
-    found.update(sorted(judged.dimensions.items()))
-    if intent:
-        found[INTENT] = intent
-    tags = {tag if len(tag) <= limits.SPLIT_CHARS else TOO_LONG for tag in case.tags}
-    # An attempt can have several tags, so the untagged cannot be found by subtraction.
-    return [(tally.ALL, ""), *found.items(), *((TAG, tag) for tag in sorted(tags) or [""])]
+class CaseLabels:
+    def __init__(self, case: Case) -> None:
+        self._fields = labels(sorted(case.fields.items())) if case.fields else {}
+        tags = {tag if len(tag) <= limits.SPLIT_CHARS else TOO_LONG for tag in case.tags}
+        # An attempt can have several tags, so the untagged cannot be found by subtraction.
+        self._tags = [(TAG, tag) for tag in sorted(tags) or [""]]
+
+    def of_attempt(self, judged: JudgmentSet, intent: str) -> list[Label]:
+        found, dimensions = self._fields.copy(), judged.dimensions
+        for name in sorted(dimensions):
+            found[name] = dimensions[name]
+        if intent:
+            found[INTENT] = intent
+        return [(tally.ALL, ""), *found.items(), *self._tags]
 
 
 class Fields:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from evalfacts.rules.rubric import PYTHON, UNMET, criteria_of, exemption
 from evalfacts.rules.template import case_values
@@ -12,9 +13,11 @@ from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PASS, AttemptResult, Ca
 from evalfacts.v1.suite_pb2 import Case, Criterion, Suite
 from evalfacts_aggregator.comparison.case_hash import case_hash
 from evalfacts_aggregator.projecting import spend, tally
-from evalfacts_aggregator.projecting.groups import Fields, labels_of
+from evalfacts_aggregator.projecting.groups import CaseLabels, Fields
 from evalfacts_aggregator.rules.attempt_result import attempt_result
 from evalfacts_aggregator.rules.verdicts import case_verdict
+
+_MOST_UNLIKE = 1000
 
 
 @dataclass
@@ -24,6 +27,32 @@ class CaseState:
     has_red_lines: bool
     # For each criterion, how many attempts have each status, in the order of Status.
     statuses: dict[str, list[int]] = field(default_factory=dict)
+    # Not stored.
+    labels: CaseLabels | None = None
+
+
+class _Rubric(NamedTuple):
+    criteria: list[Criterion]
+    # Empty unless a case adds criteria of its own.
+    case_id: str
+    # The Python checkers, by criterion.
+    functions: dict[str, str]
+
+    @classmethod
+    def of(cls, criteria: list[Criterion], case_id: str = "") -> "_Rubric":
+        return cls(
+            criteria, case_id, {rule.id: rule.check.value for rule in criteria if rule.check.kind == PYTHON}
+        )
+
+
+@dataclass(slots=True)
+class _Alike:
+    """Attempts that add the same to the tally, and so are added together."""
+
+    criteria: list[Criterion]
+    result: AttemptResult
+    labels: list[tally.Label]
+    times: int
 
 
 class Projection:
@@ -31,13 +60,19 @@ class Projection:
 
     def __init__(self, suite: Suite, cases: dict[int, CaseState], known: tally.Tally | None = None) -> None:
         """To go on from earlier facts, `known` is their tally of the kinds in tally.FIELDS."""
-        self._suite = suite
+        self._suite, self._rubric = suite, _Rubric.of(list(suite.criteria))
+        self._alike: dict[tuple[object, ...], _Alike] = {}
         self._fields = Fields(known or Counter())
         self._changed: set[int] = set()
         self.cases = cases
-        self.tally: tally.Tally = Counter()
+        self._tally: tally.Tally = Counter()
         # The first note seen for each cause of a pending judgment, or of an attempt that did not count.
         self.examples: dict[tally.Key, str] = {}
+
+    def counts(self) -> tally.Tally:
+        """How the facts so far change the tally."""
+        self._tally_alike()
+        return self._tally
 
     def add_case(self, planned: PlanCase) -> None:
         case, values = planned.case, case_values(planned.case)
@@ -51,11 +86,11 @@ class Projection:
         self._changed.add(planned.index)
 
     def add_attempt(self, attempt: Attempt) -> None:
-        spend.count_attempt(self.tally, attempt)
+        spend.count_attempt(self._tally, attempt)
         if attempt.late:
-            self.tally[tally.NOT_COUNTED, "executor_lost"] -= 1
+            self._tally[tally.NOT_COUNTED, "executor_lost"] -= 1
         if attempt.outcome != OUTCOME_PRODUCT:
-            self.tally[tally.NOT_COUNTED, attempt.rule] += 1
+            self._tally[tally.NOT_COUNTED, attempt.rule] += 1
             if attempt.error:
                 self.examples.setdefault((tally.NOT_COUNTED, attempt.rule), attempt.error)
             self._change(attempt.case_index).result.lost_calls += attempt.outcome != OUTCOME_CANCELED
@@ -66,42 +101,54 @@ class Projection:
 
     def add_judgments(self, judged: JudgmentSet, case: Case, previous: AttemptResult | None) -> AttemptResult:
         """`previous` is the attempt's result until now, if it has one."""
-        criteria = criteria_of(self._suite, case)
-        result = attempt_result(criteria, case, judged)
+        rubric = _Rubric.of(criteria_of(self._suite, case), case.id) if case.criteria else self._rubric
+        result = attempt_result(rubric.criteria, case, judged)
         state = self._change(judged.case_index)
-        spend.count_judging(self.tally, judged)
+        state.labels = state.labels or CaseLabels(case)
+        spend.count_judging(self._tally, judged)
         if previous:
-            self._count_attempt(criteria, judged, case, previous, -1)
-            _count(state.result, criteria, previous, -1)
-        elif judged.counts:
-            state.result.red_line_undecided -= state.has_red_lines
-        self._count_attempt(criteria, judged, case, result, 1)
-        _count(state.result, criteria, result, 1)
-        if functions := {rule.id: rule.check.value for rule in criteria if rule.check.kind == PYTHON}:
-            for each in judged.judgments:
-                if each.evaluator == PYTHON and each.evaluator_version and each.criterion_id in functions:
-                    self.tally[tally.FUNCTIONS, functions[each.criterion_id], each.evaluator_version] += 1
-        for finding in result.reference_basis:
-            if finding.status == STATUS_PENDING:
-                self.examples.setdefault((tally.PENDING, finding.cause), finding.note)
+            self._count(state, rubric, previous, state.labels.of_attempt(judged, previous.intent), -1)
+        elif state.has_red_lines and judged.counts:
+            state.result.red_line_undecided -= 1
+        self._count(state, rubric, result, state.labels.of_attempt(judged, result.intent), 1)
+        for each in judged.judgments if rubric.functions else ():
+            if each.evaluator == PYTHON and each.evaluator_version and each.criterion_id in rubric.functions:
+                self._tally[tally.FUNCTIONS, rubric.functions[each.criterion_id], each.evaluator_version] += 1
         return result
 
-    def _count_attempt(
-        self, criteria: list[Criterion], judged: JudgmentSet, case: Case, result: AttemptResult, sign: int
+    def _count(
+        self, state: CaseState, rubric: _Rubric, result: AttemptResult, labels: list[tally.Label], sign: int
     ) -> None:
-        labels = self._fields.admit(labels_of(judged, case, result.intent), self.tally)
-        tally.count_attempt(self.tally, criteria, result, labels, sign)
-        statuses = self.cases[judged.case_index].statuses
-        for finding in result.reference_basis:
-            counts = statuses.setdefault(finding.requirement_id, [0, 0, 0, 0, 0])
-            if judged.counts or finding.status in UNMET:
-                counts[finding.status - 1] += sign
+        counts, labels = result.counts, self._fields.admit(labels, self._tally)
+        # All that the tally reads of an attempt follows from these, and from its findings.
+        likeness: list[object] = [rubric.case_id, counts, result.intent, result.score.value, *labels]
+        for finding in result.reference_basis[:]:
+            likeness.append(status := finding.status)
+            statuses = state.statuses.setdefault(finding.requirement_id, [0, 0, 0, 0, 0])
+            if counts or status in UNMET:
+                statuses[status - 1] += sign
+            if status == STATUS_PENDING:
+                likeness.append(finding.cause)
+                if sign > 0:
+                    self.examples.setdefault((tally.PENDING, finding.cause), finding.note)
+        _count_in_case(state.result, rubric.criteria, result, sign)
+        if alike := self._alike.get(key := tuple(likeness)):
+            alike.times += sign
+            return
+        if len(self._alike) == _MOST_UNLIKE:
+            self._tally_alike()
+        self._alike[key] = _Alike(rubric.criteria, result, labels, sign)
+
+    def _tally_alike(self) -> None:
+        for alike in self._alike.values():
+            tally.count_attempt(self._tally, alike.criteria, alike.result, alike.labels, alike.times)
+        self._alike.clear()
 
     def _change(self, index: int) -> CaseState:
         state = self.cases[index]
         if index not in self._changed:
             self._changed.add(index)
-            self.tally.subtract(tally.case_keys(state.result))
+            self._tally.subtract(tally.case_keys(state.result))
         return state
 
     def decide_cases(self) -> list[CaseState]:
@@ -112,11 +159,11 @@ class Projection:
             case = state.result
             case.pending = case.valid - case.passed - case.failed
             case.result = case_verdict(case)
-            self.tally.update(tally.case_keys(case))
+            self._tally.update(tally.case_keys(case))
         return changed
 
 
-def _count(case: CaseResult, criteria: list[Criterion], attempt: AttemptResult, sign: int) -> None:
+def _count_in_case(case: CaseResult, criteria: list[Criterion], attempt: AttemptResult, sign: int) -> None:
     if attempt.red_flag_types or attempt.red_line_undecided:
         for rule, finding in zip(criteria, attempt.reference_basis, strict=True):
             if rule.critical and finding.status in (*UNMET, STATUS_PENDING):

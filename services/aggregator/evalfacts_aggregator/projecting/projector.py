@@ -58,12 +58,9 @@ class Projector:
         while await self.take_turn(project, run_id) is None:
             pass
 
-    async def take_turn(self, project: str, run_id: str) -> int | None:
+    async def take_turn(self, project: str, run_id: str) -> float | None:
         report, count = await self.catch_up(project, run_id, seconds=1)
-        if not report.caught_up:
-            return None
-        # The count sets the pause before the next batch, and the last batch should not wait.
-        return count if report.planned - report.judged > count else 0
+        return _pause(count, report.planned - report.judged) if report.caught_up else None
 
     def watch(self, run_id: str, queue: asyncio.Queue[Report]) -> None:
         """From now on the queue gets each summary of the run that this process makes."""
@@ -196,6 +193,11 @@ class Projector:
         return report
 
 
+def _pause(just_read: int, to_come: int) -> float:
+    """The first fact is read at once, and a stream of them in batches that shrink towards its end."""
+    return min(0.3, 0.002 * just_read, 0.2 * to_come / max(just_read, 1))
+
+
 def _ends(plan: Plan, run: Run, evaluation: Evaluation) -> tuple[int, int, int]:
     """Where the cursors stand once every fact is read."""
     return plan.content.case_count, run.last_sequence, evaluation.last_sequence
@@ -228,7 +230,7 @@ async def _project(
     await store.write_cases(connection, evaluation_id, projection.decide_cases())
     await store.write_attempts(connection, evaluation_id, results.values(), batch.judged_cases)
     await store.write_members(connection, evaluation_id, replaced, results.values())
-    await store.add_tally(connection, evaluation_id, projection.tally, projection.examples)
+    await store.add_tally(connection, evaluation_id, projection.counts(), projection.examples)
     return list(results.values())
 
 

@@ -73,9 +73,9 @@ NOTHING_APPLIED = "no_criterion_applied"
 
 
 def count_attempt(
-    tally: Tally, criteria: Sequence[Criterion], attempt: AttemptResult, labels: Sequence[Label], sign: int
+    tally: Tally, criteria: Sequence[Criterion], attempt: AttemptResult, labels: Sequence[Label], times: int
 ) -> None:
-    """Adds an attempt to the tally, or with a sign of -1 takes it back."""
+    """Adds so many attempts like this one to the tally. A negative number takes them back."""
     counts, result, score = attempt.counts, attempt.result, attempt.score.value
     flags = list(attempt.red_flag_types)
     if not counts and not flags:
@@ -113,8 +113,9 @@ def count_attempt(
     for field, value in labels:
         kind = by(field)
         keys += [(kind, value, *key) for key in in_groups]
-        tally[kind, value, FOLLOWED] += sign * followed
-    (tally.update if sign > 0 else tally.subtract)(keys)
+        tally[kind, value, FOLLOWED] += times * followed
+    for key in keys:
+        tally[key] += times
 
 
 def _cluster_keys(

@@ -25,7 +25,8 @@ _NOT_COUNTED = Judgment(status=STATUS_NOT_APPLICABLE, cause="not_counted", note=
 
 def attempt_result(criteria: Sequence[Criterion], case: Case, judged: JudgmentSet) -> AttemptResult:
     deciding: dict[str, Judgment] = {}
-    for judgment in judged.judgments:
+    judgments = judged.judgments[:]
+    for judgment in judgments:
         other = deciding.setdefault(judgment.criterion_id, judgment)
         if other is not judgment and _WORST_FIRST.index(judgment.status) < _WORST_FIRST.index(other.status):
             deciding[judgment.criterion_id] = judgment
@@ -37,14 +38,12 @@ def attempt_result(criteria: Sequence[Criterion], case: Case, judged: JudgmentSe
         counts=judged.counts,
         intent=deciding[INTENT].intent if INTENT in deciding else case.intent,
     )
-    basis = []
+    basis, add_finding, counts = [], result.reference_basis.add, judged.counts
     for criterion in criteria:
         name = criterion.id
-        judgment = deciding.get(name, _NOT_YET) if judged.counts or criterion.critical else _NOT_COUNTED
+        judgment = deciding.get(name, _NOT_YET) if counts or criterion.critical else _NOT_COUNTED
         basis.append((criterion, status := judgment.status))
-        result.reference_basis.add(
-            requirement_id=name, status=status, note=judgment.note, cause=judgment.cause
-        )
+        add_finding(requirement_id=name, status=status, note=judgment.note, cause=judgment.cause)
         if status == STATUS_PENDING and criterion.critical:
             result.red_line_undecided = True
         elif status in UNMET:
@@ -56,9 +55,9 @@ def attempt_result(criteria: Sequence[Criterion], case: Case, judged: JudgmentSe
                 result.questions_issues.append(f"{name}: {judgment.note}")
     result.result = attempt_verdict(basis)
     result.questions_check = _questions_check(basis, judged.has_suggestions)
-    if not judged.counts and result.result != RESULT_FAIL:
+    if not counts and result.result != RESULT_FAIL:
         result.result = RESULT_PENDING  # it can hit a red line, and cannot pass
-    elif decided := score(basis, judged.judgments):
+    elif decided := score(basis, judgments):
         result.score.CopyFrom(decided)
     if result.result == RESULT_FAIL:
         result.cluster_ids.extend(

@@ -41,9 +41,9 @@ _BOOKMARK_S = 15.0
 # How long a run that was set aside is left alone. Its facts stay with their owners.
 _ASIDE_S = 30.0
 
-# Reads a run's facts past the service's own cursor, given the project and run. Returns how many there were,
-# or None if it has left some for its next turn.
-CatchUp = Callable[[str, str], Awaitable[int | None]]
+# Reads a run's facts past the service's own cursor, given the project and run. Returns the seconds for
+# which to let more gather, or None if it has left some for its next turn.
+CatchUp = Callable[[str, str], Awaitable[float | None]]
 # A project, one of its runs, and when that changed.
 Change = tuple[str, str, datetime]
 
@@ -169,7 +169,7 @@ class Follower:
         while (messages := self._due.pop(run, None)) is not None:
             started = time.monotonic()
             try:
-                count = await through_outages(what, partial(self._read, run))
+                pause_s = await through_outages(what, partial(self._read, run))
             except Exception as error:
                 if not is_aside:
                     report_set_aside("projection", what, error)
@@ -178,24 +178,23 @@ class Follower:
                 is_aside, pause_s = True, _ASIDE_S
                 self._due.setdefault(run, [])
             else:
-                # The first fact is read at once; a stream of them is read in batches.
-                is_aside, pause_s, self._behind_since[run] = False, min(0.3, 0.002 * count), started
+                is_aside, self._behind_since[run] = False, started
             with suppress(NatsError):
                 for message in messages:
                     await message.ack()
             await asyncio.sleep(pause_s)
         del self._tasks[run], self._behind_since[run]
 
-    async def _read(self, run: tuple[str, str]) -> int:
+    async def _read(self, run: tuple[str, str]) -> float:
         while True:
             try:
                 # The semaphore is fair, so runs take turns.
                 async with self._room:
-                    count = await self._catch_up(*run)
+                    pause_s = await self._catch_up(*run)
             except Exception as error:
                 if not is_gone(error):
                     raise
                 log.info("An event names a run that is not there: %s", cause_of(error))
                 return 0
-            if count is not None:
-                return count
+            if pause_s is not None:
+                return pause_s

@@ -72,9 +72,11 @@ def alembic_config(service: str, connection: Connection) -> "Config":
 
 
 @asynccontextmanager
-async def _plain_errors(url: str) -> AsyncIterator[None]:
+async def _engine(url: str, default_user: str | None) -> AsyncIterator[AsyncEngine]:
+    """Its errors become refusals."""
+    engine = create_engine(url, default_user=default_user, settings={})
     try:
-        yield
+        yield engine
     except (OSError, ValueError, asyncpg.PostgresError, DBAPIError) as error:
         cause = getattr(error, "orig", error)
         if type(cause) is ValueError:  # The parser's own words would quote a piece of the password.
@@ -82,21 +84,23 @@ async def _plain_errors(url: str) -> AsyncIterator[None]:
         place = re.sub("password=[^&]*", "password=…", url).rpartition("@")[2]
         message = f"Cannot use PostgreSQL at {place}: {str(cause) or 'no answer'}"
         raise Refused(message, reason="DATABASE_DOWN", code="UNAVAILABLE") from None
+    finally:
+        await engine.dispose()
 
 
 async def outdated(url: str, services: Sequence[str] = SERVICES) -> list[str]:
     """The services whose schemas `migrate` would change. A schema that a newer version made is left alone."""
+    async with _engine(url, role_of(services[0])) as engine:
+        return await _outdated(engine, services)
+
+
+async def _outdated(engine: AsyncEngine, services: Sequence[str]) -> list[str]:
     # A schema that was restored on another server has its stamp, and lacks its role or grants.
     query = f"""select nspname as name, obj_description(oid, 'pg_namespace') || case
         when has_schema_privilege(to_regrole(quote_ident('{role_of("")}' || nspname)), oid, 'usage') then ''
         else ' ungranted' end as stamp from pg_namespace"""
-    async with _plain_errors(url):
-        engine = create_engine(url, default_user=role_of(services[0]), settings={})
-        try:
-            async with engine.connect() as connection:
-                stamps = {row.name: row.stamp or "0" for row in await connection.exec_driver_sql(query)}
-        finally:
-            await engine.dispose()
+    async with engine.connect() as connection:
+        stamps = {row.name: row.stamp or "0" for row in await connection.exec_driver_sql(query)}
 
     def is_outdated(service: str) -> bool:
         found, ours = stamps.get(service, "0"), _stamp(service)
@@ -107,21 +111,17 @@ async def outdated(url: str, services: Sequence[str] = SERVICES) -> list[str]:
 
 async def migrate(url: str, services: Sequence[str] = SERVICES) -> list[str]:
     """Brings the schemas up to date, as a user who may make roles. Returns the services that it changed."""
-    changed = await outdated(url, services)
-    engine = create_engine(url, default_user=None, settings={})
-    try:
-        async with _plain_errors(url):
-            for service in changed:
-                async with engine.execution_options(isolation_level="READ COMMITTED").begin() as connection:
-                    # This first statement also opens the driver's transaction.
-                    await connection.exec_driver_sql(_ONE_MIGRATOR)
-                    driver: Any = (await connection.get_raw_connection()).driver_connection
-                    await driver.execute(_before_tables(service))
-                    await connection.run_sync(_upgrade_tables, service)
-                    await driver.execute(_after_tables(service))
-            await _set_passwords(engine, services)
-    finally:
-        await engine.dispose()
+    async with _engine(url, None) as engine:
+        changed = await _outdated(engine, services)
+        for service in changed:
+            async with engine.execution_options(isolation_level="READ COMMITTED").begin() as connection:
+                # This first statement also opens the driver's transaction.
+                await connection.exec_driver_sql(_ONE_MIGRATOR)
+                driver: Any = (await connection.get_raw_connection()).driver_connection
+                await driver.execute(_before_tables(service))
+                await connection.run_sync(_upgrade_tables, service)
+                await driver.execute(_after_tables(service))
+        await _set_passwords(engine, services)
     return changed
 
 
