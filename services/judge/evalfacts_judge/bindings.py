@@ -23,33 +23,38 @@ def binding_id(evaluation: Evaluation, revision: int) -> str:
 
 def next_set(evaluation: Evaluation, attempt: Attempt, previous: JudgmentSet | None) -> JudgmentSet:
     """An empty set to follow `previous`."""
-    new = JudgmentSet(
-        evaluation_id=evaluation.id,
-        attempt_id=attempt.id,
-        revision=previous.revision + 1 if previous else 0,
-        case_index=attempt.case_index,
-        slot=attempt.slot,
-        counts=attempt.outcome == OUTCOME_PRODUCT,
-        has_suggestions=bool(attempt.reply.suggested_questions),
-        dimensions=attempt_dimensions(attempt),
-    )
+    return _headed(JudgmentSet(revision=previous.revision + 1 if previous else 0), evaluation, attempt)
+
+
+def _headed(new: JudgmentSet, evaluation: Evaluation, attempt: Attempt) -> JudgmentSet:
+    new.evaluation_id, new.attempt_id = evaluation.id, attempt.id
+    new.case_index, new.slot = attempt.case_index, attempt.slot
+    new.counts = attempt.outcome == OUTCOME_PRODUCT
+    new.has_suggestions = bool(attempt.reply.suggested_questions)
+    dimensions = new.dimensions
+    for name, value in attempt_dimensions(attempt).items():
+        dimensions[name] = value
     new.create_time.FromMicroseconds(time.time_ns() // 1000)
     return new
 
 
 def bind_machines(
-    evaluation: Evaluation, attempt: Attempt, previous: JudgmentSet | None, judgments: Iterable[Judgment]
+    evaluation: Evaluation, attempt: Attempt, previous: JudgmentSet | None, made: JudgmentSet
 ) -> JudgmentSet:
-    """The set that puts the worker's judgments into effect, except where `previous` has a person's."""
+    """The set that puts the worker's judgments into effect, except where `previous` has a person's.
+
+    With no `previous`, `made` itself becomes that set.
+    """
+    if previous is None:
+        binding = binding_id(evaluation, 0)
+        for judgment in made.judgments[:]:
+            judgment.binding_id = binding
+        return _headed(made, evaluation, attempt)
     new = next_set(evaluation, attempt, previous)
     binding = binding_id(evaluation, new.revision)
-    if previous is None:
-        new.judgments.extend(judgments)
-        for judgment in new.judgments:
-            judgment.binding_id = binding
-        return new
     standing = {key_of(judgment): judgment for judgment in previous.judgments}
-    for judgment in judgments:
+    for judgment in made.judgments:
+        judgment.ClearField("binding_id")  # from a try that came second to a person's
         stands = standing.get(key_of(judgment))
         if stands and is_persons(stands) and not is_exempt(judgment):
             new.judgments.append(stands)

@@ -149,8 +149,8 @@ class EvaluationJob:
 
     def _bind(self, done: Done, standing: JudgmentSet | None) -> None:
         assert done.judged
-        done.bound = bind_machines(self._evaluation, done.attempt, standing, done.judged.judgments)
-        done.bound.charges.extend(map(charge_of, done.judged.calls))
+        done.bound = bind_machines(self._evaluation, done.attempt, standing, done.judged.made)
+        done.bound.charges.extend(map(charge_of, done.judged.calls[:]))
         if done.judged.unbound:
             done.bound.unbound.extend(done.judged.unbound)
         # Each is listed once: when the machines first speak, unless a person has replaced it by then.

@@ -18,6 +18,7 @@ from evalfacts.v1.judge_pb2 import (
     EVALUATOR_KIND_PROGRAM,
     JudgeCall,
     Judgment,
+    JudgmentSet,
 )
 from evalfacts.v1.planner_pb2 import Plan
 from evalfacts.v1.suite_pb2 import Case
@@ -28,7 +29,7 @@ from evalfacts_judge.checkers.running import Checks
 from evalfacts_judge.citation_judging import CitationJudging
 from evalfacts_judge.decision import excerpt, not_applicable, pending
 from evalfacts_judge.model import evidence
-from evalfacts_judge.model.calls import Interrupted
+from evalfacts_judge.model.calls import CallLog, Interrupted
 from evalfacts_judge.reuse import basis_hash
 from evalfacts_judge.rule import Rule
 from evalfacts_judge.sheet import RUBRIC, Evaluator, Sheet, fill
@@ -51,15 +52,23 @@ _NO_INTENT = pending(
 
 @dataclass(slots=True)
 class Judged:
-    # In the rubric's order, after the `intent` judgment if there is one.
-    judgments: list[Judgment]
+    # It has only the judgments: in the rubric's order, after the `intent` judgment if there is one.
+    made: JudgmentSet
     # The model's words where `judgments` has a person's.
     unbound: list[Judgment]
-    calls: list[JudgeCall]
+    log: CallLog
     # The model calls that reuse spared.
     calls_saved: int
     # People's earlier judgments that no longer apply.
     lapsed: list[Judgment]
+
+    @property
+    def judgments(self) -> Sequence[Judgment]:
+        return self.made.judgments
+
+    @property
+    def calls(self) -> Sequence[JudgeCall]:
+        return self.log.calls
 
 
 def is_judged(attempt: Attempt) -> bool:
@@ -135,9 +144,7 @@ class Judging:
         except Exception as error:  # One odd attempt must not stop an evaluation.
             report_set_aside("judgment", "judging an attempt", error, attempt.id)
             self._leave_pending(sheet, rules, f"Judging failed: {excerpt(repr(error))}.")
-        return Judged(
-            sheet.judgments, sheet.unbound, sheet.log.calls, sheet.calls_saved, sheet.earlier.lapsed
-        )
+        return Judged(sheet.made, sheet.unbound, sheet.log, sheet.calls_saved, sheet.earlier.lapsed)
 
     def _rules_of(self, case: Case) -> list[Rule]:
         if not case.criteria:
@@ -192,10 +199,10 @@ class Judging:
             fill(blank, await self._checks.run(rule.program, sheet.attempt, sheet.values))
 
     def _leave_pending(self, sheet: Sheet, rules: list[Rule], note: str) -> None:
-        begun = {judgment.criterion_id for judgment in sheet.judgments}
+        begun = {judgment.criterion_id for judgment in sheet.made.judgments}
         for rule in rules:
             if rule.id not in begun:
                 sheet.add(rule.criterion, self._asking.evaluator if rule.needs_model else RUBRIC, b"")
-        for judgment in (*sheet.judgments, *sheet.unbound):
+        for judgment in (*sheet.made.judgments, *sheet.unbound):
             if not judgment.status:
                 fill(judgment, pending("judging_crashed", note))

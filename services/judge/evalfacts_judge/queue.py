@@ -57,7 +57,7 @@ async def step(
         "attempts": [done.attempt.id for done in results],
         "revisions": [done.bound.revision if done.bound else None for done in results],
         "bodies": [done.bound.SerializeToString() if done.bound else None for done in results],
-        "calls": [JudgmentSet(calls=each.calls).SerializeToString() if each else None for each in judged],
+        "calls": [each.log.stored.SerializeToString() if each else None for each in judged],
         "made": [len(each.calls) if each else 0 for each in judged],
         "saved": [each.calls_saved if each else 0 for each in judged],
         "lapsed": [len(done.bound.lapsed) if done.bound else 0 for done in results],

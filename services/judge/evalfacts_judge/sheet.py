@@ -9,7 +9,7 @@ from evalfacts.rules.conversation import agent_turns
 from evalfacts.rules.template import case_values
 from evalfacts.rules.text import clean
 from evalfacts.v1.executor_pb2 import Attempt
-from evalfacts.v1.judge_pb2 import EVALUATOR_KIND_PROGRAM, EvaluatorKind, Judgment
+from evalfacts.v1.judge_pb2 import EVALUATOR_KIND_PROGRAM, EvaluatorKind, Judgment, JudgmentSet
 from evalfacts.v1.suite_pb2 import Case, Criterion
 from evalfacts_judge.citations import Cited, citations_of
 from evalfacts_judge.decision import Decision
@@ -39,7 +39,8 @@ class Sheet:
         self.values = case_values(case)
         self.earlier = Earlier(earlier) if earlier else _NOTHING_EARLIER
         self.log = CallLog(traceparent)
-        self.judgments: list[Judgment] = []
+        # Made in place, since they are stored as one message.
+        self.made = JudgmentSet()
         # The model's words where a person's is in effect. Calibration compares the two.
         self.unbound: list[Judgment] = []
         self.calls_saved = 0
@@ -48,7 +49,7 @@ class Sheet:
 
     def add(self, criterion: Criterion, evaluator: Evaluator, basis: bytes) -> Judgment:
         """A blank judgment in the next place, to be reused or filled in."""
-        blank = Judgment(
+        return self.made.judgments.add(
             criterion_id=criterion.id,
             criterion_revision_id=criterion.revision_id,
             evaluator_kind=evaluator.kind,
@@ -56,8 +57,6 @@ class Sheet:
             evaluator_version=evaluator.version,
             basis_hash=basis,
         )
-        self.judgments.append(blank)
-        return blank
 
     def left_to_ask(self, blank: Judgment) -> Judgment | None:
         """Reuses what holds. Returns where the model's answer belongs, if one is still needed."""

@@ -26,7 +26,7 @@ class Selection:
     tags: Sequence[str] = ()
 
     def read(self) -> SuiteFile:
-        """Call this before the stack starts, so that a typo fails at once."""
+        """Call this before connecting, so that a typo fails at once."""
         return SuiteFile.read(self.path, self.sets)
 
     async def freeze(self, suite_file: SuiteFile, api: Api) -> Plan:

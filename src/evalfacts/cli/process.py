@@ -22,6 +22,15 @@ def debugging() -> bool:
     return bool(os.environ.get("EVALFACTS_DEBUG"))
 
 
+def head_start() -> None:
+    """Starts the local stack, if that is what will be used, while the command loads its code."""
+    from evalfacts.local.stack import Stack
+    from evalfacts.settings import Settings
+
+    if not (settings := Settings.from_environment()).addresses:
+        Stack(settings.home, settings.idle_s).head_start()
+
+
 def execute(command: Coroutine[Any, Any, int | None], *, server: bool = False, service: str = "") -> NoReturn:
     """Runs a command and exits with its status. A server's log has times, and a service's may be JSON."""
     import uvloop

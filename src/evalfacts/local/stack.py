@@ -21,6 +21,8 @@ from evalfacts.local.postgres import Postgres
 
 # A socket's path stops at about 100 bytes, and goes into URLs unquoted.
 _FIT_FOR_SOCKETS = re.compile(r"[A-Za-z0-9_./-]{1,72}")
+# By the stack's root: those that `head_start` ran, until somebody waits for them.
+_early_starters: dict[Path, "subprocess.Popen[bytes]"] = {}
 
 
 class Keeper(Daemon):
@@ -59,8 +61,16 @@ class Stack:
             os.utime(descriptor)  # the keeper would miss a short command
             yield
 
+    def head_start(self) -> None:
+        """For a command that will need the stack, and has much to load and read first."""
+        with self.in_use():
+            if starter := self.begin_start():
+                _early_starters[self.root] = starter
+
     def begin_start(self) -> "subprocess.Popen[bytes] | None":
         """Unless all is up, runs `start` in a process that Ctrl-C does not reach. Its errors are piped."""
+        if starter := _early_starters.pop(self.root, None):
+            return starter
         if all(daemon.is_ready() for daemon in self.daemons):
             return None
         # The daemons live long, and have no use for the caller's secrets.

@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
@@ -14,7 +13,7 @@ import orjson
 from evalfacts.runtime.calls.chat import Completion, chat_url, read_completion
 from evalfacts.runtime.calls.exchange import Exchange, Failure
 from evalfacts.runtime.calls.http import Endpoint
-from evalfacts.v1.judge_pb2 import JudgeCall
+from evalfacts.v1.judge_pb2 import JudgeCall, JudgmentSet
 from evalfacts.v1.spend_pb2 import Charge
 from evalfacts.v1.suite_pb2 import JudgeConfig
 from evalfacts_judge.decision import pending
@@ -52,12 +51,12 @@ class Interrupted(Exception):
     """The worker is draining and a wait was cut short. Nothing was decided."""
 
 
-@dataclass
 class CallLog:
-    """One attempt's calls."""
+    """One attempt's calls, made in the message that is stored."""
 
-    traceparent: str
-    calls: list[JudgeCall] = field(default_factory=list)
+    def __init__(self, traceparent: str) -> None:
+        self.traceparent, self.stored = traceparent, JudgmentSet()
+        self.calls = self.stored.calls
 
 
 def charge_of(call: JudgeCall) -> Charge:
@@ -119,7 +118,7 @@ class Caller:
         level = self._format
         while True:
             body = self._body(prompt, _FORMATS[level])
-            call = JudgeCall(criterion_ids=ids, request=body.decode())
+            call = log.calls.add(criterion_ids=ids, request=body.decode())
             call.start_time.FromNanoseconds(time.time_ns())
             headers = {"traceparent": log.traceparent} if log.traceparent else None
             exchange = await self.endpoint.post(body, timeout_s=timeout_s, headers=headers)
@@ -127,7 +126,6 @@ class Caller:
                 raise Interrupted
             call.raw_reply, call.http_status = exchange.text, exchange.status
             call.error, call.latency_ms = exchange.error, exchange.latency_ms
-            log.calls.append(call)
             if exchange.ok:
                 self._format = max(self._format, level)
                 return exchange

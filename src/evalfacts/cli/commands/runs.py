@@ -23,7 +23,7 @@ from evalfacts.cli.commands.options import (
     parse_labels,
 )
 from evalfacts.cli.formats.output import Output
-from evalfacts.cli.process import execute
+from evalfacts.cli.process import execute, head_start
 
 
 def init(
@@ -82,15 +82,17 @@ def run(
     With --baseline: 1 on a regression or a red-line hit, 3 if it is confounded or undecided, and else 0.
     Ctrl-C lets open calls finish and pauses the run.
     """
+    output, labels = Output.of(printed, files), parse_labels(label)
+    if suite.is_file():
+        head_start()
     from evalfacts.cli import planning, running
 
-    output = Output.of(printed, files)
     selection = planning.Selection(suite, sets or (), n, k, case or (), tag or ())
     if baseline is not None:
         from evalfacts.cli import gating
 
-        execute(gating.run_against(baseline, selection, parse_labels(label), replace_unknown, output))
-    execute(running.run(selection, parse_labels(label), replace_unknown, output))
+        execute(gating.run_against(baseline, selection, labels, replace_unknown, output))
+    execute(running.run(selection, labels, replace_unknown, output))
 
 
 def resume(
