@@ -15,10 +15,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from evalfacts.runtime.garbage import collect_seldom
+from evalfacts.runtime.tasks import cancel
 from evalfacts.settings import Settings
 
 if TYPE_CHECKING:
-    from evalfacts.runtime.work.dispatch import Dispatcher
+    from evalfacts.runtime.host import Workers
 
 # Attempts. Starting one costs as much CPU as judging some 3,000.
 _WORTHWHILE = 5000
@@ -52,21 +53,21 @@ class SecondJudge:
             self._serves = True
 
     @asynccontextmanager
-    async def helping(self, settings: Settings, attempts: int, first: "Dispatcher") -> AsyncIterator[None]:
+    async def helping(self, settings: Settings, attempts: int, workers: "Workers") -> AsyncIterator[None]:
         """Leaving the block lets its open calls finish."""
         await self.expect(attempts)
         self.serve(settings)
         process = self._process
         relief = (
-            [asyncio.create_task(_relieve(first, process))] if process and _CORES < _CORES_FOR_BOTH else []
+            [asyncio.create_task(_relieve(workers, process))] if process and _CORES < _CORES_FOR_BOTH else []
         )
         try:
             yield
             await self.drain()
         finally:
             self.dismiss()
-            for task in relief:
-                task.cancel()
+            await cancel(relief)
+            await workers["judge"].rest(False)
 
     async def drain(self) -> None:
         """Only while it is helping."""
@@ -80,9 +81,11 @@ class SecondJudge:
         self._process, self._serves = None, False
 
 
-async def _relieve(first: "Dispatcher", second: asyncio.subprocess.Process) -> None:
-    async with first.resting():
-        await second.wait()
+async def _relieve(workers: "Workers", second: asyncio.subprocess.Process) -> None:
+    """The command's own judge leaves its core to the executor, for as long as that has work."""
+    while True:
+        await workers["judge"].rest(second.returncode is None and (workers["executor"].is_busy or "XREST" in os.environ))
+        await asyncio.sleep(0.02)
 
 
 async def _serve() -> None:

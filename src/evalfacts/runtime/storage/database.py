@@ -46,6 +46,12 @@ _ARRAY_TYPES = [
 ]
 
 
+class _Connection(asyncpg.Connection):  # type: ignore[type-arg]
+    async def close(self, **_: object) -> None:
+        """Says goodbye, and does not wait for the server's process to end."""
+        self.terminate()
+
+
 def role_of(service: str) -> str:
     return f"evalfacts_{service}"
 
@@ -56,7 +62,9 @@ def create_engine(url: str, *, default_user: str | None, settings: Mapping[str, 
 
     async def connect() -> "asyncpg.Connection[asyncpg.Record]":
         user = None if named_user else default_user
-        connection = await asyncpg.connect(url, user=user, server_settings=dict(settings), timeout=10)
+        connection = await asyncpg.connect(
+            url, user=user, server_settings=dict(settings), timeout=10, connection_class=_Connection
+        )
         connection.get_settings().register_data_types(_ARRAY_TYPES)
         return connection
 

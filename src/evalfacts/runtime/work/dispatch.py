@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -95,17 +95,16 @@ class Dispatcher:
         finally:
             del self._tasks[job_id], self._shares.of[job_id]
 
-    @asynccontextmanager
-    async def resting(self) -> AsyncIterator[None]:
-        """Leaves new work to the other replicas for a while."""
-        self._shares.resting = True
-        try:
-            await persist("leaving the pools", self._lease.retire)
-            yield
-        finally:
-            self._shares.resting = False
-            if not self._shares.draining:
-                self._lease.pools = self._runtime.settings.pools  # from its next heartbeat
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._tasks)
+
+    async def rest(self, resting: bool) -> None:
+        """Leaves new work to the other replicas, or takes its share again."""
+        if resting != self._shares.resting and not self._shares.draining:
+            self._lease.pools = () if resting else self._runtime.settings.pools
+            self._shares.rest(resting)
+            await persist("renewing the lease", self._lease.renew)
 
     async def drain(self) -> None:
         """Takes no more work, and returns when every open call has finished and is stored."""

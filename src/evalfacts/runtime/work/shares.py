@@ -20,11 +20,14 @@ class Share:
         return self.hungry and not self.calls + self.asking
 
 
+def _used(jobs: Collection[Share]) -> int:
+    return sum(job.calls + job.asking for job in jobs)
+
+
 def rooms(jobs: Collection[Share], most: int) -> Iterator[tuple[Share, int]]:
     """How many more calls each job may open. `jobs` is in the order of their last claims."""
-    used = waiting = kept = hungry = 0
+    used, waiting, kept, hungry = _used(jobs), 0, 0, 0
     for job in jobs:
-        used += job.calls + job.asking
         waiting += job.waits
         hungry += job.hungry
         # One more than a content job uses is kept for it, by which it can show that it wants more.
@@ -48,27 +51,29 @@ class Shares:
         self._most = most
         # By job, in the order of their last claims.
         self.of: dict[str, Share] = {}
+        # There is no room while it rests, and one that drains rests for good.
         self.draining = self.resting = False
 
     def room_for(self, share: Share) -> int:
-        return 0 if self.draining or self.resting else room_for(share, self.of.values(), self._most)
+        return 0 if self.resting else room_for(share, self.of.values(), self._most)
 
     def note_claims(self, job_id: str, want: int, claimed: int) -> None:
         share = self.of[job_id]
         share.hungry = claimed >= want
         if claimed:
             self.of[job_id] = self.of.pop(job_id)
-        if self.draining or self.resting:
-            return
         # Room may be left for others. Only as many are woken as could use it, and each then does the same.
-        free = self._most - sum(each.calls + each.asking for each in self.of.values())
+        free = 0 if self.resting else self._most - _used(self.of.values())
         for other, room in rooms(self.of.values(), self._most):
             if free > 0 and room and other is not share and other.hungry and not other.asking:
                 other.news.set()
                 free -= room
 
-    def drain(self) -> None:
-        """From now on there is no room."""
-        self.draining = True
+    def rest(self, resting: bool) -> None:
+        self.resting = resting
         for share in self.of.values():
             share.news.set()
+
+    def drain(self) -> None:
+        self.draining = True
+        self.rest(True)
