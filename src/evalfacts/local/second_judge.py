@@ -19,7 +19,7 @@ from evalfacts.runtime.tasks import cancel
 from evalfacts.settings import Settings
 
 if TYPE_CHECKING:
-    from evalfacts.runtime.host import Workers
+    from evalfacts.runtime.work.dispatch import Dispatcher
 
 # Attempts. Starting one costs as much CPU as judging some 3,000.
 _WORTHWHILE = 5000
@@ -53,13 +53,13 @@ class SecondJudge:
             self._serves = True
 
     @asynccontextmanager
-    async def helping(self, settings: Settings, attempts: int, workers: "Workers") -> AsyncIterator[None]:
+    async def helping(self, settings: Settings, attempts: int, first: "Dispatcher") -> AsyncIterator[None]:
         """Leaving the block lets its open calls finish."""
         await self.expect(attempts)
         self.serve(settings)
         process = self._process
         relief = (
-            [asyncio.create_task(_relieve(workers, process))] if process and _CORES < _CORES_FOR_BOTH else []
+            [asyncio.create_task(_relieve(first, process))] if process and _CORES < _CORES_FOR_BOTH else []
         )
         try:
             yield
@@ -67,7 +67,7 @@ class SecondJudge:
         finally:
             self.dismiss()
             await cancel(relief)
-            await workers["judge"].rest(False)
+            await first.rest(False)
 
     async def drain(self) -> None:
         """Only while it is helping."""
@@ -81,11 +81,10 @@ class SecondJudge:
         self._process, self._serves = None, False
 
 
-async def _relieve(workers: "Workers", second: asyncio.subprocess.Process) -> None:
-    """The command's own judge leaves its core to the executor, for as long as that has work."""
-    while True:
-        await workers["judge"].rest(second.returncode is None and (workers["executor"].is_busy or "XREST" in os.environ))
-        await asyncio.sleep(0.02)
+async def _relieve(first: "Dispatcher", second: asyncio.subprocess.Process) -> None:
+    await first.rest(True)
+    await second.wait()
+    await first.rest(False)
 
 
 async def _serve() -> None:

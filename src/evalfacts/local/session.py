@@ -54,7 +54,7 @@ class Session:
         """Adds what pays for so much work, where the services are this process's own."""
         if not self.workers:
             return nullcontext()
-        return self.second_judge.helping(self.settings, attempts, self.workers)
+        return self.second_judge.helping(self.settings, attempts, self.workers["judge"])
 
     async def drain(self) -> None:
         """This process's workers store what their open calls bring, and take no more work."""

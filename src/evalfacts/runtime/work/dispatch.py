@@ -95,10 +95,6 @@ class Dispatcher:
         finally:
             del self._tasks[job_id], self._shares.of[job_id]
 
-    @property
-    def is_busy(self) -> bool:
-        return bool(self._tasks)
-
     async def rest(self, resting: bool) -> None:
         """Leaves new work to the other replicas, or takes its share again."""
         if resting != self._shares.resting and not self._shares.draining:
