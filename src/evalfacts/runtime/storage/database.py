@@ -17,6 +17,7 @@ from sqlalchemy import (
     Row,
     Table,
     bindparam,
+    event,
     func,
     literal_column,
     select,
@@ -62,13 +63,11 @@ def create_engine(url: str, *, default_user: str | None, settings: Mapping[str, 
 
     async def connect() -> "asyncpg.Connection[asyncpg.Record]":
         user = None if named_user else default_user
-        connection = await asyncpg.connect(
+        return await asyncpg.connect(
             url, user=user, server_settings=dict(settings), timeout=10, connection_class=_Connection
         )
-        connection.get_settings().register_data_types(_ARRAY_TYPES)
-        return connection
 
-    return create_async_engine(
+    engine = create_async_engine(
         "postgresql+asyncpg://",
         async_creator=connect,
         isolation_level="AUTOCOMMIT",
@@ -78,6 +77,13 @@ def create_engine(url: str, *, default_user: str | None, settings: Mapping[str, 
         # An error's text must not carry users' words into a log.
         hide_parameters=True,
     )
+    # After SQLAlchemy's own set-up of a connection, which would undo it.
+    event.listen(engine.sync_engine, "connect", _declare_arrays)
+    return engine
+
+
+def _declare_arrays(connection: Any, _: object) -> None:
+    connection.driver_connection.get_settings().register_data_types(_ARRAY_TYPES)
 
 
 def is_outage(error: BaseException) -> bool:
