@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from google.protobuf.timestamp_pb2 import Timestamp
 from sqlalchemy import JSON, bindparam, case, column, func, select, text, update
 
 from evalfacts.rules.outline import outline
@@ -39,15 +38,17 @@ Claim = Mapping[str, Any]
 
 def blank_attempt(claim: Claim, case_id: str) -> Attempt:
     started = datetime.fromisoformat(claim["started_at"])
-    return Attempt(
+    attempt = Attempt(
         id=claim["attempt_id"],
         run_id=claim["run_id"],
         case_id=case_id,
         case_index=claim["case_index"],
         slot=claim["slot"],
         replaces_attempt_id=claim["replaces"],
-        start_time=Timestamp(seconds=int(started.timestamp()), nanos=1000 * started.microsecond),
     )
+    start = attempt.start_time
+    start.seconds, start.nanos = int(started.timestamp()), 1000 * started.microsecond
+    return attempt
 
 
 def _storable(value: str, chars: int) -> str:
@@ -80,7 +81,7 @@ async def step(
         "bodies": [attempt.SerializeToString() for attempt in sealed],
         "outlines": [outline(attempt).SerializeToString() for attempt in sealed],
     }
-    (row,) = await runtime.db.rows(_STEP, values)
+    row = await runtime.db.step(_STEP, values)
     if sealed or not row.active:
         runtime.outbox.notify(more_to_come=row.active and bool(running or row.claims))
     note_sealed(runtime.tracer, sealed, canceled=row.canceled)

@@ -62,7 +62,7 @@ async def step(
         "saved": [each.calls_saved if each else 0 for each in judged],
         "lapsed": [len(done.bound.lapsed) if done.bound else 0 for done in results],
     }
-    (row,) = await runtime.db.rows(_STEP, values)
+    row = await runtime.db.step(_STEP, values)
     if results:
         runtime.outbox.notify(more_to_come=bool(running or row.claims))
     return row

@@ -1,4 +1,4 @@
-"""One send, with no retry. The only module that imports aiohttp, which is slow to load.
+"""One send, with no retry.
 
 It joins aiohttp's connector, writer and parser without a ClientSession. A session's errors do not tell a
 call that never left from one that may have been acted on, it leaves no moment between connecting and
@@ -9,7 +9,7 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import aiohttp
 from aiohttp.connector import Connection
@@ -18,18 +18,19 @@ from yarl import URL
 
 from evalfacts import limits
 from evalfacts.runtime.calls.exchange import CONNECT_S, Exchange, Failure, one_line
+from evalfacts.runtime.calls.idle import IdleConnections
 from evalfacts.runtime.calls.sse import Stream
 from evalfacts.runtime.calls.target import Target
 
-# Below any server's (gunicorn: 2 s), because a stale connection looks like a break after sending.
-_KEEP_ALIVE_S = 1.0
+_NO_HEADERS: Mapping[str, str] = {}
 _REQUEST_IDS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-requestid")
 
 
 class Transport:
     def __init__(self, target: Target) -> None:
         self._target, self._loop = target, asyncio.get_running_loop()
-        self._connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S)
+        self._connector = aiohttp.TCPConnector(limit=0)
+        self._idle = IdleConnections()
 
     @cached_property
     def _request(self) -> aiohttp.ClientRequest:
@@ -54,18 +55,32 @@ class Transport:
         # A batch's requests are all made before the first is written, so they cost the system fewer wake-ups.
         await asyncio.sleep(0)
         try:
-            connection = await self._connector.connect(self._request, [], _connect_timeout(timeout_s))
+            connection = self._idle.take() or await self._connect(timeout_s)
         except Exception as error:
-            return self._not_connected(error), {}
+            return self._not_connected(error), _NO_HEADERS
         try:
             if fresh and not await fresh():
                 cause = "the call was withdrawn before it was sent"
-                return Exchange(failure=Failure.NOT_SENT, error=cause), {}
-            if connection.closed:
-                return self._not_connected(OSError("the connection closed before the request was sent")), {}
-            return await self._exchange(connection, body, headers, timeout_s, stream)
-        finally:
-            connection.close()  # unless it has gone back to the pool
+                sent = Exchange(failure=Failure.NOT_SENT, error=cause), _NO_HEADERS
+            elif connection.closed:
+                sent = (
+                    self._not_connected(OSError("the connection closed before the request was sent")),
+                    _NO_HEADERS,
+                )
+            else:
+                sent = await self._exchange(connection, body, headers, timeout_s, stream)
+        except BaseException:
+            connection.close()
+            raise
+        self._idle.keep(connection)
+        return sent
+
+    async def _connect(self, timeout_s: float) -> Connection:
+        timeout = aiohttp.ClientTimeout(connect=min(timeout_s, CONNECT_S))
+        connection = await self._connector.connect(self._request, [], timeout)
+        assert connection.protocol is not None
+        connection.protocol.set_response_params(read_until_eof=True, max_field_size=64 * limits.KIB)
+        return connection
 
     def _not_connected(self, error: Exception) -> Exchange:
         return Exchange(
@@ -84,7 +99,7 @@ class Transport:
         """From here on, the endpoint may have acted."""
         exchange, target, socket = Exchange(), self._target, connection.transport
         assert socket
-        reply_headers: Mapping[str, str] = {}
+        reply_headers = _NO_HEADERS
         start, deadline = time.perf_counter(), self._loop.call_later(timeout_s, _hang_up, socket, exchange)
         try:
             head, content = await self._ask(connection, body, headers)
@@ -105,8 +120,6 @@ class Transport:
             # The caller frees this call's permit next, so the endpoint must see the hang-up first.
             socket.abort()
             await asyncio.sleep(0)
-        else:
-            connection.release()
         for name in _REQUEST_IDS:
             if request_id := reply_headers.get(name):
                 exchange.request_id = one_line(target.redact_answer(request_id), limits.NAME_CHARS)
@@ -118,7 +131,6 @@ class Transport:
     ) -> tuple[RawResponseMessage, aiohttp.StreamReader]:
         protocol, request = connection.protocol, self._request
         assert protocol is not None
-        protocol.set_response_params(read_until_eof=True, max_field_size=64 * limits.KIB)
         sent = request.headers.copy()
         sent.update(headers)
         sent["content-length"] = str(len(body))
@@ -168,12 +180,8 @@ class Transport:
         return one_line(self._target.redact_error(_cause(error)))
 
     async def close(self) -> None:
+        self._idle.close()
         await self._connector.close()
-
-
-@lru_cache
-def _connect_timeout(timeout_s: float) -> aiohttp.ClientTimeout:
-    return aiohttp.ClientTimeout(connect=min(timeout_s, CONNECT_S))
 
 
 def _hang_up(socket: asyncio.Transport, exchange: Exchange) -> None:

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import asyncpg
+import orjson
 from google.protobuf.timestamp_pb2 import Timestamp
 from sqlalchemy import (
     ARRAY,
@@ -57,7 +58,9 @@ def role_of(service: str) -> str:
     return f"evalfacts_{service}"
 
 
-def create_engine(url: str, *, default_user: str | None, settings: Mapping[str, str]) -> AsyncEngine:
+def create_engine(
+    url: str, *, default_user: str | None, settings: Mapping[str, str], kept: int = 5, extra: int = 2
+) -> AsyncEngine:
     """`url` is given to asyncpg as it is, so that libpq's options (host, sslmode) work."""
     named_user = "@" in url.partition("?")[0] or "user=" in url
 
@@ -71,11 +74,13 @@ def create_engine(url: str, *, default_user: str | None, settings: Mapping[str, 
         "postgresql+asyncpg://",
         async_creator=connect,
         isolation_level="AUTOCOMMIT",
-        pool_size=6,
-        max_overflow=4,
+        pool_size=kept,
+        max_overflow=extra,
         pool_use_lifo=True,
         # An error's text must not carry users' words into a log.
         hide_parameters=True,
+        json_deserializer=orjson.loads,
+        skip_autocommit_rollback=True,
     )
     # After SQLAlchemy's own set-up of a connection, which would undo it.
     event.listen(engine.sync_engine, "connect", _declare_arrays)
@@ -113,6 +118,12 @@ class Database:
             "jit": "off",
         }
         self._engine = create_engine(url, default_user=role, settings=settings)
+        self._for_steps = create_engine(url, default_user=role, settings=settings, kept=3, extra=0)
+
+    async def step(self, statement: Executable, values: Mapping[str, Any]) -> AnyRow:
+        """A worker's step. Steps keep to a few connections, whose plans and memory then suit them."""
+        async with self._for_steps.connect() as connection:
+            return (await connection.execute(statement, values)).one()
 
     async def rows(self, statement: Executable, values: Mapping[str, Any] | None = None) -> Sequence[AnyRow]:
         async with self._engine.connect() as connection:
@@ -131,6 +142,7 @@ class Database:
 
     async def close(self) -> None:
         await self._engine.dispose()
+        await self._for_steps.dispose()
 
 
 def array(name: str, item: type[TypeEngine[Any]] | TypeEngine[Any]) -> BindParameter[Any]:
