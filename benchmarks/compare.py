@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from benchmarks import job
 from benchmarks.home import COMMAND, Home, empty_home
@@ -36,7 +37,14 @@ def prepare(names: Sequence[str]) -> list[str]:
 
 
 def run_in(
-    home: Home, name: str, url: str, attempts: int, concurrency: int | None = None, *, stop: bool = True
+    home: Home,
+    name: str,
+    url: str,
+    attempts: int,
+    concurrency: int | None = None,
+    *,
+    stop: bool = True,
+    memory: bool = True,
 ) -> Cost:
     """Ends the benchmark unless the contestant did the whole job, and no more."""
     suite = job.suite(url, attempts, concurrency or job.CONCURRENCY)
@@ -45,6 +53,7 @@ def run_in(
     finished, cost = measure(
         peer.command(concurrency) if peer else CONTESTANTS[name],
         home.stop if stop else lambda: None,
+        memory=memory,
         cwd=home.folder,
         env={**home.environment, **(peer.environment if peer else {})},
     )
@@ -61,14 +70,16 @@ def run_in(
     return cost
 
 
-def run(name: str, url: str, attempts: int, concurrency: int | None = None) -> Cost:
+def run(name: str, url: str, attempts: int, concurrency: int | None = None, *, memory: bool = True) -> Cost:
     print(f"Running {name}…", file=sys.stderr)
     with empty_home() as home:
-        return run_in(home, name, url, attempts, concurrency)
+        return run_in(home, name, url, attempts, concurrency, memory=memory)
 
 
 def median(costs: Sequence[Cost]) -> Cost:
-    return sorted(costs, key=lambda cost: cost.seconds)[len(costs) // 2]
+    """By time, with the most memory that any of them showed."""
+    middle = sorted(costs, key=lambda cost: cost.seconds)[len(costs) // 2]
+    return replace(middle, peak_bytes=max(cost.peak_bytes for cost in costs))
 
 
 def fastest_peer(costs: Mapping[str, Cost]) -> str | None:
@@ -102,14 +113,17 @@ def main() -> None:
         "--only", nargs="+", choices=[*CONTESTANTS, *PEERS], default=["evalfacts", FASTEST, "bare"]
     )
     parser.add_argument("--concurrency", type=positive, help="in place of each tool's own")
-    parser.add_argument("--rounds", type=positive, default=3, help="each tool runs once in each")
+    parser.add_argument("--rounds", type=positive, default=5, help="each tool runs once in each")
     arguments = parser.parse_args()
     names = prepare(arguments.only)
     with mock() as url:
-        # In turns, since a shared machine's speed drifts.
+        # In turns, since a shared machine's speed drifts. Reading memory takes CPU, so only one round does.
         rounds = [
-            {name: run(name, url, arguments.attempts, arguments.concurrency) for name in names}
-            for _ in range(arguments.rounds)
+            {
+                name: run(name, url, arguments.attempts, arguments.concurrency, memory=not number)
+                for name in names
+            }
+            for number in range(arguments.rounds)
         ]
     print(f"{arguments.attempts:,} attempts, from an empty home; the median of {len(rounds)} rounds")
     costs = {name: median([each[name] for each in rounds]) for name in names}

@@ -26,7 +26,7 @@ class Cost:
 
 
 def measure(
-    command: Sequence[str | Path], stop_daemons: Callable[[], object], **options
+    command: Sequence[str | Path], stop_daemons: Callable[[], object], *, memory: bool = True, **options
 ) -> tuple[subprocess.CompletedProcess, Cost]:
     """The clock stops when the command ends. CPU is counted until its daemons have stopped too."""
     adopt_daemons()
@@ -43,7 +43,8 @@ def measure(
             sizes = [_memory(process) for process in started()]
             samples.append((sum(size for size, _ in sizes), sum(size for size, ours in sizes if ours)))
 
-    threading.Thread(target=sample, daemon=True).start()
+    if memory:
+        threading.Thread(target=sample, daemon=True).start()
     cpu_before, start = children_cpu(), time.perf_counter()
     try:
         finished = subprocess.run(command, capture_output=True, text=True, **options)

@@ -50,8 +50,8 @@ class Stack:
         self.postgres = Postgres(self.root)
         self.nats = Nats(self.root)
         self.keeper = Keeper(self.root, idle_s)
-        # The slowest to start is last, so that the others start meanwhile.
-        self.daemons = (self.nats, self.keeper, self.postgres)
+        # The slowest to start is first, and the others start while it gets ready.
+        self.daemons = (self.postgres, self.nats, self.keeper)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:

@@ -228,7 +228,9 @@ async def _project(
             judged, batch.judged_cases[judged.case_index].case, previous
         )
     await store.write_cases(connection, evaluation_id, projection.decide_cases())
-    await store.write_attempts(connection, evaluation_id, results.values(), batch.judged_cases)
+    await store.write_attempts(
+        connection, evaluation_id, results.values(), batch.judged_cases, all_new=not replaced
+    )
     await store.write_members(connection, evaluation_id, replaced, results.values())
     await store.add_tally(connection, evaluation_id, projection.counts(), projection.examples)
     return list(results.values())

@@ -92,9 +92,12 @@ def _upsert(table: Table) -> Insert:
     return insert.on_conflict_do_update(constraint=table.primary_key, set_=changes)
 
 
-async def _write(connection: AsyncConnection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
+async def _write(
+    connection: AsyncConnection, table: Table, rows: Sequence[Sequence[Any]], *, all_new: bool = False
+) -> None:
     if rows:
-        await connection.execute(_upsert(table), columns(rows, *_given(table)))
+        statement = bulk_insert(table, *_given(table)) if all_new else _upsert(table)
+        await connection.execute(statement, columns(rows, *_given(table)))
 
 
 async def read_cases(
@@ -200,11 +203,14 @@ async def write_attempts(
     evaluation_id: str,
     attempts: Iterable[AttemptResult],
     cases: Mapping[int, PlanCase],
+    *,
+    all_new: bool,
 ) -> None:
     def row(attempt: AttemptResult) -> tuple[Any, ...]:
-        unmet = [finding.requirement_id for finding in attempt.reference_basis if finding.status in UNMET]
+        unmet = [finding.requirement_id for finding in attempt.reference_basis[:] if finding.status in UNMET]
         place = attempt.attempt_id, evaluation_id, attempt.case_index, attempt.slot
-        labels = [label("tag", tag) for tag in cases[attempt.case_index].case.tags]
+        case = cases[attempt.case_index].case
+        labels = [label("tag", tag) for tag in case.tags[:]]
         if attempt.intent:
             labels.append(label("intent", attempt.intent))
         if attempt.red_flag_types:
@@ -215,10 +221,10 @@ async def write_attempts(
             orjson.dumps(unmet).decode() if unmet else None,
             "".join(labels),
             attempt.SerializeToString(),
-            likeness(attempt, cases[attempt.case_index].case),
+            likeness(attempt, case),
         )
 
-    await _write(connection, attempt_results, list(map(row, attempts)))
+    await _write(connection, attempt_results, list(map(row, attempts)), all_new=all_new)
 
 
 async def add_tally(

@@ -55,7 +55,7 @@ class Dispatcher:
         try:
             await persist("taking a lease", self._lease.renew)
             while not shares.draining:
-                for job_id in await persist("looking for work", self._find_jobs):
+                for job_id in () if shares.resting else await persist("looking for work", self._find_jobs):
                     if job_id not in self._tasks and not shares.draining:
                         shares.of[job_id] = Share()
                         self._tasks[job_id] = asyncio.create_task(self._serve(job_id))
@@ -65,6 +65,8 @@ class Dispatcher:
             await cancel(self._tasks.values())
 
     async def _hear(self, message: Msg) -> None:
+        if self._shares.resting:
+            return
         with suppress(DecodeError):
             run_id = Advanced.FromString(message.data).run_id
             shares = [share for job_id, share in self._shares.of.items() if job_id.startswith(run_id)]
@@ -100,6 +102,7 @@ class Dispatcher:
         if resting != self._shares.resting and not self._shares.draining:
             self._lease.pools = () if resting else self._runtime.settings.pools
             self._shares.rest(resting)
+            self._look.set()
             await persist("renewing the lease", self._lease.renew)
 
     async def drain(self) -> None:
