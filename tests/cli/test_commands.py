@@ -189,12 +189,14 @@ async def test_serve_and_migrate_use_the_local_servers_unless_given_both_urls(cl
     assert half.returncode == 2 and "EVALFACTS_DATABASE_URL: is not set" in half.stderr
 
 
-async def test_bad_input_is_refused_before_the_stack_starts(cli, tmp_path):
+async def test_bad_input_is_refused_without_waiting_for_the_stack(cli, tmp_path):
     (tmp_path / "typo.yaml").write_text("name: x\ncritera: []\n")
-    home = {"EVALFACTS_HOME": tmp_path / "home"}
-    typo = await cli("run", "typo.yaml", env=home)
+    typo = await cli("run", "typo.yaml")
     assert (typo.returncode, typo.stdout) == (2, "")
     assert "criteria" in typo.stderr and "Traceback" not in typo.stderr
+    home = {"EVALFACTS_HOME": tmp_path / "home"}
+    for arguments in (("run", "missing.yaml"), ("run", "typo.yaml", "--label", "x"), ("plan", "typo.yaml")):
+        assert (await cli(*arguments, env=home)).returncode == 2
     assert not (tmp_path / "home").exists()
     assert (await cli("down", *JSON, env=home)).json() == {"stopped": False}
 

@@ -30,9 +30,11 @@ _DRAIN = b"d"
 
 
 class SecondJudge:
+    """One for a session, which has one run or evaluation to see through."""
+
     def __init__(self) -> None:
         self._process: asyncio.subprocess.Process | None = None
-        self._serves = False
+        self._serves = self._winds_down = False
 
     async def expect(self, attempts: int) -> None:
         """Starts the process, if it will pay, so that it loads its code while the run is planned."""
@@ -54,7 +56,7 @@ class SecondJudge:
 
     @asynccontextmanager
     async def helping(self, settings: Settings, attempts: int, first: "Dispatcher") -> AsyncIterator[None]:
-        """Leaving the block lets its open calls finish."""
+        """After the block it takes no more work, and ends once its open calls have."""
         await self.expect(attempts)
         self.serve(settings)
         process = self._process
@@ -63,22 +65,28 @@ class SecondJudge:
         )
         try:
             yield
-            await self.drain()
+            self._wind_down()
         finally:
-            self.dismiss()
             await cancel(relief)
-            await first.rest(False)
 
     async def drain(self) -> None:
-        """Only while it is helping."""
-        if (process := self._process) and process.stdin and process.returncode is None:
-            process.stdin.write(_DRAIN)
-            await process.wait()
+        if self._process and self._serves:
+            self._wind_down()
+            await self._process.wait()
+
+    def _wind_down(self) -> None:
+        if (
+            self._process
+            and self._process.stdin
+            and not self._winds_down
+            and self._process.returncode is None
+        ):
+            self._process.stdin.write(_DRAIN)
+        self._winds_down = True
 
     def dismiss(self) -> None:
         if self._process and self._process.stdin:
             self._process.stdin.close()
-        self._process, self._serves = None, False
 
 
 async def _relieve(first: "Dispatcher", second: asyncio.subprocess.Process) -> None:

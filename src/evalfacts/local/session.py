@@ -81,6 +81,7 @@ async def connect(
             settings = await resources.enter_async_context(servers)
             settings, workers = await resources.enter_async_context(_hosted(settings, work, pool))
             second_judge.serve(settings)
+            resources.callback(second_judge.dismiss)  # before the services that it calls are gone
 
         from evalfacts.client.api import Connection  # slow to import, so after the servers' start
 
@@ -89,6 +90,7 @@ async def connect(
         address = {**DEFAULT_ADDRESSES, **settings.addresses}["planner"]
         api = connection.api(settings.asked_project, settings.actor)
         yield Session(api, pool, address, settings, second_judge, workers)
+        await second_judge.drain()
 
 
 @asynccontextmanager

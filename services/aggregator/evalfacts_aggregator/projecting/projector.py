@@ -195,7 +195,7 @@ class Projector:
 
 def _pause(just_read: int, to_come: int) -> float:
     """The first fact is read at once, and a stream of them in batches that shrink towards its end."""
-    return min(0.3, 0.002 * just_read, 0.2 * to_come / max(just_read, 1))
+    return min(0.3, 0.002 * just_read, 0.0001 * to_come)
 
 
 def _ends(plan: Plan, run: Run, evaluation: Evaluation) -> tuple[int, int, int]:
