@@ -136,6 +136,39 @@ async def test_a_break_on_a_reused_connection_is_not_retried(raw_server, endpoin
     assert server.connections == 1
 
 
+async def test_what_is_said_on_an_idle_connection_is_not_the_next_calls_reply(raw_server, endpoint):
+    async def respond(reader, writer):
+        writer.write(
+            b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}HTTP/1.1 408 Idle\r\ncontent-length: 0\r\n\r\n"
+        )
+        await reader.read()
+
+    server = await raw_server(respond)
+    agent = endpoint(server.url)
+    assert [(await post(agent)).status for _ in range(2)] == [200, 200]
+    assert server.connections == 2
+
+
+async def test_an_idle_connection_is_closed_though_no_call_follows(raw_server, endpoint):
+    async def respond(reader, writer):
+        writer.write(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}")
+        await reader.read()
+
+    server = await raw_server(respond)
+    assert (await post(endpoint(server.url))).ok
+    await server.ended.wait()
+
+
+async def test_a_reply_that_only_its_timeout_ends_is_no_answer(raw_server, endpoint):
+    async def respond(reader, writer):
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n{}")
+        await reader.read()
+
+    exchange = await post(endpoint((await raw_server(respond)).url), timeout_s=0.3)
+    assert (exchange.failure, exchange.ok) == (Failure.TIMEOUT, False)
+    assert "did not answer within 0.3 s" in exchange.error
+
+
 async def test_the_connection_is_closed_when_a_timeout_returns(endpoint, unlistened):
     held, url = unlistened
     held.listen()

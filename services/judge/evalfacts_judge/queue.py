@@ -11,11 +11,12 @@ from evalfacts.runtime.work.lease import is_orphan
 from evalfacts.v1.executor_pb2 import Attempt
 from evalfacts.v1.judge_pb2 import JudgmentSet
 from evalfacts_judge.judging import Judged
+from evalfacts_judge.openings import cut_opening
 from evalfacts_judge.tables import open_items
 
 _STEP = text(
-    "select * from step(:evaluation, :holder, :pools, :running, :want, :recover,"
-    " :sequences, :finished, :attempts, :revisions, :bodies, :calls, :made, :saved, :lapsed)"
+    "select * from step(:evaluation, :holder, :pools, :running, :want, :recover, :sequences,"
+    " :finished, :attempts, :revisions, :bodies, :calls, :made, :saved, :lapsed, :opening, :places)"
 )
 _WITH_ORPHANS = (
     select(open_items.c.evaluation_id)
@@ -45,6 +46,7 @@ async def step(
     recover: bool,
 ) -> AnyRow:
     judged = [done.judged for done in results]
+    opening, calls, places = cut_opening([each.log if each else None for each in judged])
     values = {
         "evaluation": evaluation_id,
         "holder": holder,
@@ -57,7 +59,9 @@ async def step(
         "attempts": [done.attempt.id for done in results],
         "revisions": [done.bound.revision if done.bound else None for done in results],
         "bodies": [done.bound.SerializeToString() if done.bound else None for done in results],
-        "calls": [each.log.stored.SerializeToString() if each else None for each in judged],
+        "calls": calls,
+        "opening": opening,
+        "places": places,
         "made": [len(each.calls) if each else 0 for each in judged],
         "saved": [each.calls_saved if each else 0 for each in judged],
         "lapsed": [len(done.bound.lapsed) if done.bound else 0 for done in results],

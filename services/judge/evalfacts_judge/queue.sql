@@ -80,6 +80,8 @@ create function step(
     p_evaluation text, p_holder text, p_pools text[], p_running integer, p_want integer, p_recover boolean,
     p_sequences bigint[], p_finished boolean[], p_attempts text[], p_revisions integer[],
     p_bodies bytea[], p_calls bytea[], p_made integer[], p_saved integer[], p_lapsed integer[],
+    -- With defaults, since replicas of the last version call this while they are replaced.
+    p_opening bytea default null, p_places integer[] default null,
     out active boolean, out claims bigint[], out repeats bigint[], out conflicts bigint[]
 ) language plpgsql as $$
 declare
@@ -88,6 +90,7 @@ declare
     unfinished bigint[];
     want integer;
     untaken bigint;
+    opening bytea := substr(sha256(p_opening), 1, 16);
 begin
     select * into before from evaluation_states where evaluation_id = p_evaluation for update;
     active := false; claims := '{}'; repeats := '{}'; conflicts := '{}';
@@ -99,16 +102,22 @@ begin
         where (select true from judgment_sets
                where attempt_id = attempt and evaluation_id || '' = p_evaluation and revision = wanted)
             and (select true from open_items where evaluation_id = p_evaluation and attempt_sequence = item));
+    if opening is not null then
+        insert into openings values (p_evaluation, opening, p_opening) on conflict do nothing;
+    end if;
     with closed as (
         delete from open_items i
-        using unnest(p_sequences, p_finished, p_attempts, p_revisions, p_bodies, p_calls, p_made, p_saved, p_lapsed)
-            as given (item, finished, attempt, revision, body, calls, made, saved, lapsed)
+        using unnest(
+            p_sequences, p_finished, p_attempts, p_revisions, p_bodies, p_calls, p_places, p_made, p_saved, p_lapsed)
+            as given (item, finished, attempt, revision, body, calls, place, made, saved, lapsed)
         where item <> all(conflicts)
             and i.ctid = (select ctid from open_items where evaluation_id = p_evaluation and attempt_sequence = item)
         returning i.holder, given.*
     ), stored as (
-        insert into judgment_sets (evaluation_id, sequence, attempt_id, revision, complete, has_lapsed, body, calls)
-        select p_evaluation, s.last_sequence + row_number() over (), attempt, revision, true, lapsed > 0, body, calls
+        insert into judgment_sets (
+            evaluation_id, sequence, attempt_id, revision, complete, has_lapsed, body, calls, opening_hash, opening_at)
+        select p_evaluation, s.last_sequence + row_number() over (), attempt, revision, true, lapsed > 0, body, calls,
+               case when place is not null then opening end, place
         from closed where body is not null
     )
     select s.last_sequence + count(body), s.calls_made + coalesce(sum(made), 0),

@@ -59,10 +59,22 @@ judgment_sets = Table(
     # Two parts of one JudgmentSet. Few readers want the calls, which are most of its bytes.
     Column("body", LargeBinary, nullable=False),
     Column("calls", LargeBinary, nullable=False),
+    # Unless these are null, `calls` lacks an opening, which belongs after so many of its bytes.
+    Column("opening_hash", LargeBinary),
+    Column("opening_at", Integer),
     # A writer names the revision after the one that it read, so nobody overwrites what they have not seen.
     UniqueConstraint("attempt_id", "evaluation_id", "revision", name="one_writer_a_revision"),
     Index("judgment_sets_with_lapsed", "evaluation_id", "sequence", postgresql_where=text("has_lapsed")),
     Index("judgment_sets_revised", "evaluation_id", "sequence", postgresql_where=REVISED),
+)
+
+# See openings.py.
+openings = Table(
+    "openings",
+    metadata,
+    Column("evaluation_id", Id, primary_key=True),
+    Column("hash", LargeBinary, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
 )
 
 _BUSY = "held > 0 or not superseded and (taken < available or returned > 0)"

@@ -144,8 +144,7 @@ class Caller:
                 return exchange
 
     def _body(self, prompt: Prompt, format_name: str) -> bytes:
-        messages = [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.data}]
-        body: dict[str, Any] = {**self._params, "messages": messages}
+        body: dict[str, Any] = {**self._params}
         if format_name:
             body["response_format"] = {"type": format_name}
         if format_name == "json_schema":
@@ -154,7 +153,16 @@ class Caller:
                 "strict": True,
                 "schema": prompt.schema,
             }
+        body["messages"] = [
+            {"role": "system", "content": prompt.system},
+            {"role": "user", "content": prompt.data},
+        ]
         return orjson.dumps(body)
+
+
+def opening_of(call: JudgeCall) -> bytes:
+    """The request up to the attempt, which comes last."""
+    return call.request.rpartition('{"role":"user"')[0].encode()
 
 
 def _completion(exchange: Exchange, call: JudgeCall) -> Completion | None:

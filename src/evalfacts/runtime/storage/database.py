@@ -48,7 +48,7 @@ _ARRAY_TYPES = [
 ]
 
 
-class _Connection(asyncpg.Connection):  # type: ignore[type-arg]
+class _Connection(asyncpg.Connection):
     async def close(self, **_: object) -> None:
         """Says goodbye, and does not wait for the server's process to end."""
         self.terminate()
