@@ -186,3 +186,14 @@ def test_concentration_is_measured_against_the_traffic(in_version, size, traffic
     versions = [("version", "v2", in_version, traffic), ("version", "v1", size - in_version, 1000 - traffic)]
     result = concentration(size, 1000, versions)
     assert (result and (result.value, result.traffic_share)) == (("v2", traffic / 1000) if found else None)
+
+
+@given(st.lists(st.tuples(st.sampled_from([FOLLOWED, VIOLATED, PENDING]), *[st.booleans()] * 3), max_size=30))
+def test_attempts_add_the_same_together_as_one_by_one(attempts):
+    together, singly = Projection(SUITE, {}), Counter()
+    for index, (status, red_line, counts, is_web) in enumerate(attempts):
+        statuses = (status, *HEALTHY[1:]) if red_line else (*HEALTHY[:2], status, FOLLOWED)
+        for projection in (together, alone := Projection(SUITE, {})):
+            judge(projection, index, statuses, counts=counts, channel="web" if is_web else "app")
+        singly.update({key: count for key, count in alone.counts().items() if key[0] != tally.VALUES})
+    assert +Counter({key: n for key, n in together.counts().items() if key[0] != tally.VALUES}) == +singly

@@ -10,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from evalfacts import limits
 from evalfacts.errors import Refused, invalid
 from evalfacts.rules.canonical import canonical_json
+from evalfacts.rules.judge_settings import judge_to_call
 from evalfacts.rules.offer import unoffered
 from evalfacts.runtime.offers import offer_to, refuse_unoffered
 from evalfacts.runtime.service import Runtime
@@ -109,7 +110,7 @@ async def _preflight(
     """Whatever the plan will call must be offered to the project, and usable."""
     suite, offer = content.suite, offer_to(runtime.settings, project)
     agent = suite.agent if content.agent_calls else None
-    judge = suite.judge if content.judge_calls or suite.citations.support else None
+    judge = judge_to_call(content)
     # Python functions are left to the executor and the judge, which refuse them before any import.
     lacking = unoffered(offer, agent) if agent and not agent.HasField("python") else []
     refuse_unoffered(lacking + (unoffered(offer, judge) if judge else []))

@@ -3,6 +3,7 @@
 from evalfacts import limits
 from evalfacts.client.api import Api, pages
 from evalfacts.errors import Fault, Refused
+from evalfacts.rules.judge_settings import judge_to_call
 from evalfacts.rules.rubric import PYTHON
 from evalfacts.v1.executor_pb2 import CheckAgentRequest
 from evalfacts.v1.judge_pb2 import CheckRubricRequest
@@ -23,8 +24,7 @@ async def check_rejudge(api: Api, plan: Plan) -> None:
 
 
 async def _judging_faults(api: Api, plan: Plan) -> list[Fault]:
-    suite, criteria = plan.content.suite, await _python_checks(api, plan)
-    judge = suite.judge if plan.content.judge_calls or suite.citations.support else None
+    judge, criteria = judge_to_call(plan.content), await _python_checks(api, plan)
     if not (judge or criteria):
         return []
     request = CheckRubricRequest(judge=judge, criteria=criteria, import_path=plan.import_path)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.compare_pb2 import Measure
 from evalfacts.v1.spend_pb2 import Spending
+from evalfacts_aggregator.rules.rates import compliance_rate
 
 
 def measures(baseline: Report, run: Report) -> list[Measure]:
@@ -24,8 +25,11 @@ def measures(baseline: Report, run: Report) -> list[Measure]:
 
 def _figures(report: Report, with_bounds: bool) -> Iterator[tuple[str, str, float]]:
     binding = [rule for rule in report.criteria if not rule.advisory]
-    if assessed := sum(rule.followed + rule.partial + rule.violated for rule in binding):
-        yield "compliance", "rate", sum(rule.followed for rule in binding) / assessed
+    counts = (
+        sum(getattr(rule, status) for rule in binding) for status in ("followed", "partial", "violated")
+    )
+    if (rate := compliance_rate(*counts)) is not None:
+        yield "compliance", "rate", rate
     if report.scores.HasField("health_rate"):
         yield "health_rate", "rate", report.scores.health_rate
         if with_bounds:

@@ -13,6 +13,7 @@ from evalfacts.v1.results_pb2 import RESULT_FAIL, RESULT_PASS, Compliance, Group
 from evalfacts.v1.suite_pb2 import Case
 from evalfacts_aggregator.projecting import tally
 from evalfacts_aggregator.projecting.tally import Key, Label, Tally, of_kind
+from evalfacts_aggregator.rules.rates import compliance_rate
 
 _MOST_UNMET = 3
 
@@ -115,12 +116,10 @@ def traffic(counts: Tally, field: str) -> Counter[str]:
 
 
 def compliance(name: str, statuses: Mapping[int, int]) -> Compliance:
-    """Of all the statuses, only these three are ever in a denominator."""
     followed, partial, violated = (
         statuses.get(status, 0) for status in (STATUS_FOLLOWED, STATUS_PARTIAL, STATUS_VIOLATED)
     )
-    assessed = followed + partial + violated
-    rate = followed / assessed if assessed else None
+    rate = compliance_rate(followed, partial, violated)
     return Compliance(name=name, followed=followed, partial=partial, violated=violated, rate=rate)
 
 

@@ -131,8 +131,8 @@ def _criteria(suite: Suite, counts: Tally) -> list[CriterionResult]:
         column = words.status_word(status).lower()
         setattr(found[name], column, getattr(found[name], column) + count)
     for result in found.values():
-        if assessed := result.followed + result.partial + result.violated:
-            result.compliance = result.followed / assessed
+        if (rate := rates.compliance_rate(result.followed, result.partial, result.violated)) is not None:
+            result.compliance = rate
     return list(found.values())[: limits.PAGE_ITEMS]
 
 

@@ -1,4 +1,4 @@
-"""pass^k, pass@k and the pass rate's interval."""
+"""pass^k, pass@k, the pass rate's interval, and compliance."""
 
 from collections.abc import Mapping
 from math import sqrt
@@ -37,6 +37,11 @@ def pass_at_k(cases: Passes) -> list[float]:
 def bounds(passed: int, failed: int, planned: int) -> tuple[float, float]:
     """Over all planned. A rate over decided attempts is biased: checkers fail at once, passes wait."""
     return passed / planned, (planned - failed) / planned
+
+
+def compliance_rate(followed: int, partial: int, violated: int) -> float | None:
+    """Of all the statuses, only these three are ever in a denominator."""
+    return followed / assessed if (assessed := followed + partial + violated) else None
 
 
 def interval(low_rate: float, high_rate: float, units: int) -> Interval:
