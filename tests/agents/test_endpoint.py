@@ -149,6 +149,16 @@ async def test_what_is_said_on_an_idle_connection_is_not_the_next_calls_reply(ra
     assert server.connections == 2
 
 
+async def test_runs_share_a_connection_and_not_their_headers(serve, endpoint):
+    server = await serve(lambda call: {"port": call.request.transport.get_extra_info("peername")[1]})
+    first, second = endpoint(server.url, headers={"x-team": "a"}), endpoint(server.url)
+    replies = [await post(first), await post(second)]
+    await first.close()
+    replies.append(await post(second))
+    assert len({reply.text for reply in replies}) == 1
+    assert [call.request.headers.get("x-team") for call in server.calls] == ["a", None, None]
+
+
 async def test_an_idle_connection_is_closed_though_no_call_follows(raw_server, endpoint):
     async def respond(reader, writer):
         writer.write(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}")

@@ -69,6 +69,11 @@ def every(seconds: float, what: str, action: Callable[[], Awaitable[object]]) ->
     return duty
 
 
+def poll_interval(usual_s: float, pollers: int) -> float:
+    """Longer where many poll, or the more they had to wait, the more they would hold each other up."""
+    return usual_s * min(max(1, pollers / 16), 8)
+
+
 async def wait_for(event: asyncio.Event, seconds: float) -> bool:
     """Waits until the event is set or the time is up, and clears it. Returns whether it was set."""
     with suppress(TimeoutError):

@@ -62,6 +62,11 @@ class Projector:
         report, count = await self.catch_up(project, run_id, seconds=1)
         return _pause(count, report.planned - report.judged) if report.caught_up else None
 
+    @property
+    def watched(self) -> int:
+        """How many runs have watchers."""
+        return len(self._watchers)
+
     def watch(self, run_id: str, queue: asyncio.Queue[Report]) -> None:
         """From now on the queue gets each summary of the run that this process makes."""
         self._watchers.setdefault(run_id, set()).add(queue)

@@ -9,6 +9,7 @@ from evalfacts.errors import Refused, not_found
 from evalfacts.runtime.faults import INTERNAL_ERROR
 from evalfacts.runtime.service import Runtime
 from evalfacts.runtime.serving.caller import Caller
+from evalfacts.runtime.tasks import poll_interval
 from evalfacts.v1.aggregator_pb2 import Report
 from evalfacts.v1.planner_pb2 import PlanContent
 from evalfacts_aggregator.projecting import store
@@ -91,8 +92,9 @@ class Reports:
                 if report.settled:
                     return
                 while report == shown or evaluation_id not in ("", report.evaluation.id):
+                    poll_s = poll_interval(_WATCH_POLL_S, self._projector.watched)
                     try:
-                        report = await asyncio.wait_for(news.get(), _WATCH_POLL_S)
+                        report = await asyncio.wait_for(news.get(), poll_s)
                     except TimeoutError:
                         report = await self.get(caller, run_id, evaluation_id)
                     if report.evaluation.superseded and not evaluation_id:

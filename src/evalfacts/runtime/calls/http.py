@@ -134,10 +134,10 @@ class Endpoint:
         return self._transport
 
     async def close(self) -> None:
-        if self._transport:
-            await self._transport.close()
-        if self._tokens:
-            await self._tokens.close()
+        opened, self._transport, self._tokens = (self._transport, self._tokens), None, None
+        for each in opened:
+            if each:
+                await each.close()
 
 
 async def check_endpoint(url: str, config: EndpointConfig, place: str) -> Preflight:

@@ -9,16 +9,14 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from functools import cached_property
 
 import aiohttp
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
-from yarl import URL
 
 from evalfacts import limits
-from evalfacts.runtime.calls.exchange import CONNECT_S, Exchange, Failure, one_line
-from evalfacts.runtime.calls.idle import IdleConnections
+from evalfacts.runtime.calls.exchange import Exchange, Failure, one_line
+from evalfacts.runtime.calls.route import Route
 from evalfacts.runtime.calls.sse import Stream
 from evalfacts.runtime.calls.target import Target
 
@@ -28,20 +26,7 @@ _REQUEST_IDS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-request
 
 class Transport:
     def __init__(self, target: Target) -> None:
-        self._target, self._loop = target, asyncio.get_running_loop()
-        self._connector = aiohttp.TCPConnector(limit=0)
-        self._idle = IdleConnections()
-
-    @cached_property
-    def _request(self) -> aiohttp.ClientRequest:
-        """What every send has in common: the route, and the headers of the host and of its proxy."""
-        proxy = URL(self._target.proxy) if self._target.proxy else None
-        return aiohttp.ClientRequest("POST", URL(self._target.url), proxy=proxy)
-
-    @cached_property
-    def _request_line(self) -> str:
-        url, is_relayed = self._request.url, self._request.proxy and not self._request.is_ssl()
-        return f"POST {url if is_relayed else url.raw_path_qs} HTTP/1.1"
+        self._target, self._route = target, Route.join(target.url, target.proxy)
 
     async def send(
         self,
@@ -55,7 +40,7 @@ class Transport:
         # A batch's requests are all made before the first is written, so they cost the system fewer wake-ups.
         await asyncio.sleep(0)
         try:
-            connection = self._idle.take() or await self._connect(timeout_s)
+            connection = await self._route.connect(timeout_s)
         except Exception as error:
             return self._not_connected(error), _NO_HEADERS
         try:
@@ -72,15 +57,8 @@ class Transport:
         except BaseException:
             connection.close()
             raise
-        self._idle.keep(connection)
+        self._route.keep(connection)
         return sent
-
-    async def _connect(self, timeout_s: float) -> Connection:
-        timeout = aiohttp.ClientTimeout(connect=min(timeout_s, CONNECT_S))
-        connection = await self._connector.connect(self._request, [], timeout)
-        assert connection.protocol is not None
-        connection.protocol.set_response_params(read_until_eof=True, max_field_size=64 * limits.KIB)
-        return connection
 
     def _not_connected(self, error: Exception) -> Exchange:
         return Exchange(
@@ -100,7 +78,10 @@ class Transport:
         exchange, target, socket = Exchange(), self._target, connection.transport
         assert socket
         reply_headers = _NO_HEADERS
-        start, deadline = time.perf_counter(), self._loop.call_later(timeout_s, _hang_up, socket, exchange)
+        start, deadline = (
+            time.perf_counter(),
+            self._route.loop.call_later(timeout_s, _hang_up, socket, exchange),
+        )
         try:
             head, content = await self._ask(connection, body, headers)
             exchange.status, reply_headers = head.code, head.headers
@@ -129,13 +110,13 @@ class Transport:
     async def _ask(
         self, connection: Connection, body: bytes, headers: Mapping[str, str]
     ) -> tuple[RawResponseMessage, aiohttp.StreamReader]:
-        protocol, request = connection.protocol, self._request
+        protocol, route = connection.protocol, self._route
         assert protocol is not None
-        sent = request.headers.copy()
+        sent = route.request.headers.copy()
         sent.update(headers)
         sent["content-length"] = str(len(body))
-        writer = StreamWriter(protocol, self._loop)
-        await writer.write_headers(self._request_line, sent)
+        writer = StreamWriter(protocol, route.loop)
+        await writer.write_headers(route.request_line, sent)
         # Not drained, since an endpoint may answer without reading all of it.
         await writer.write(body, drain=False)
         while True:
@@ -180,8 +161,7 @@ class Transport:
         return one_line(self._target.redact_error(_cause(error)))
 
     async def close(self) -> None:
-        self._idle.close()
-        await self._connector.close()
+        await self._route.leave()
 
 
 def _hang_up(socket: asyncio.Transport, exchange: Exchange) -> None:

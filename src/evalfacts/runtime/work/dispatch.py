@@ -74,7 +74,7 @@ class Dispatcher:
                 # Each replica hears of every other's steps. A full one would only queue for the job's lock.
                 if not share.calls or self._shares.room_for(share):
                     share.news.set()
-            if not any(share.calls for share in shares):
+            if not shares:  # A job that ends, as for a newer one of its run, looks again itself.
                 self._look.set()
 
     async def _serve(self, job_id: str) -> None:

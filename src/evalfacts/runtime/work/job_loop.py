@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from evalfacts.runtime.faults import describe, may_pass
-from evalfacts.runtime.tasks import TRIES, log_failure, through_outages, wait_for
+from evalfacts.runtime.tasks import TRIES, log_failure, poll_interval, through_outages, wait_for
 from evalfacts.runtime.work.job import Job, Work
 from evalfacts.runtime.work.lease import Lease
 from evalfacts.runtime.work.set_aside import SetAside
@@ -69,7 +69,8 @@ class JobLoop:
                 shares.note_claims(self._id, want, len(claims))
                 if not self._open and (shares.draining or not step.active):
                     return
-                recover = not await wait_for(share.news, min(step.retry_in or _POLL_S, _POLL_S))
+                poll_s = poll_interval(_POLL_S, len(shares.of))
+                recover = not await wait_for(share.news, min(step.retry_in or poll_s, poll_s))
 
     async def _start(self, holder: str, claims: Mapping[Hashable, Any]) -> None:
         prepare = partial(self._job.prepare, list(claims.values()), partial(self._lease.holds, holder))

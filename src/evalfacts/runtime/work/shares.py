@@ -4,6 +4,9 @@ import asyncio
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
+# More jobs than this take turns. A step costs much the same for a few items as for many.
+_MOST_PARTS = 16
+
 
 @dataclass(eq=False)
 class Share:
@@ -37,7 +40,7 @@ def rooms(jobs: Collection[Share], most: int) -> Iterator[tuple[Share, int]]:
         # A place is left for each job that has none and has waited longer, so that none starves.
         free = most - used + job.asking - (waiting if job.calls else ahead)
         left_by_others = most - kept + (0 if job.hungry else job.calls + 1)
-        limit = max(-(-most // len(jobs)), left_by_others // (hungry + (not job.hungry)))
+        limit = max(-(-most // min(len(jobs), _MOST_PARTS)), left_by_others // (hungry + (not job.hungry)))
         yield job, max(0, min(free, limit - job.calls))
         ahead += job.waits
 
