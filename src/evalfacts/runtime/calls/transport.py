@@ -76,12 +76,10 @@ class Transport:
     ) -> tuple[Exchange, Mapping[str, str]]:
         """From here on, the endpoint may have acted."""
         exchange, target, socket = Exchange(), self._target, connection.transport
-        assert socket
-        reply_headers = _NO_HEADERS
-        start, deadline = (
-            time.perf_counter(),
-            self._route.loop.call_later(timeout_s, _hang_up, socket, exchange),
-        )
+        loop, reply_headers = self._route.loop, _NO_HEADERS
+        task = asyncio.current_task(loop)
+        assert socket and task
+        start, deadline = time.perf_counter(), loop.call_later(timeout_s, _time_out, task, exchange)
         try:
             head, content = await self._ask(connection, body, headers)
             exchange.status, reply_headers = head.code, head.headers
@@ -89,13 +87,15 @@ class Transport:
                 await self._read_stream(content, exchange, stream)
             else:
                 await self._read(head, content, exchange)
+        except asyncio.CancelledError:
+            if exchange.failure is not Failure.TIMEOUT or task.uncancel():
+                raise
+            exchange.error = f"{target.name} did not answer within {timeout_s:g} s"
         except Exception as error:
-            exchange.failure = exchange.failure or Failure.CONNECTION_BROKEN
+            exchange.failure = Failure.CONNECTION_BROKEN
             exchange.error = f"the connection to {target.name} broke after sending: {self._cause(error)}"
         finally:
             deadline.cancel()
-        if exchange.failure is Failure.TIMEOUT:
-            exchange.error = f"{target.name} did not answer within {timeout_s:g} s"
         exchange.latency_ms = (time.perf_counter() - start) * 1000
         if exchange.failure or socket.get_write_buffer_size():
             # The caller frees this call's permit next, so the endpoint must see the hang-up first.
@@ -152,8 +152,7 @@ class Transport:
                 body += chunk
                 stream.feed(chunk)
                 await asyncio.sleep(0)  # A read does not yield while data waits, and a timeout needs that.
-            if not exchange.failure:
-                stream.end()
+            stream.end()
         finally:
             exchange.text = self._target.redact_answer(body.decode("utf-8-sig", "replace"))
 
@@ -164,10 +163,10 @@ class Transport:
         await self._route.leave()
 
 
-def _hang_up(socket: asyncio.Transport, exchange: Exchange) -> None:
-    """Ends whichever read is waiting."""
+def _time_out(task: asyncio.Task[object], exchange: Exchange) -> None:
+    """As asyncio.timeout does, for less. Hanging up would not end the read of a body that failed to parse."""
     exchange.failure = Failure.TIMEOUT
-    socket.abort()
+    task.cancel()
 
 
 def _is_json(head: RawResponseMessage) -> bool:
