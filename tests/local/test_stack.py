@@ -141,6 +141,26 @@ async def test_an_idle_stack_stops_but_never_during_use(settings):
     await until(lambda: not pids(settings))
 
 
+async def test_a_stack_that_stopped_since_its_head_start_starts_again(settings):
+    stack = stack_of(replace(settings, idle_s=0.05))
+    stack.head_start()
+    # As while a large suite is read.
+    await until(lambda: stack.keeper.log.exists() and not stack.postgres.is_running())
+    await until(lambda: not stack.keeper.is_running())
+    async with local_servers(settings):
+        assert await query(settings, "select 1") == 1
+
+
+async def test_postgres_does_not_stay_when_nats_cannot_be_run(settings, tmp_path, monkeypatch):
+    (tmp_path / "nats-server").touch(0o700)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    with pytest.raises(Refused, match="nats-server"):
+        async with local_servers(replace(settings, idle_s=0.05)):
+            pass
+    async with asyncio.timeout(10):
+        await until(lambda: not pids(settings))
+
+
 async def test_deleting_the_home_stops_its_servers(settings):
     stack = stack_of(settings)
     async with local_servers(settings):

@@ -31,8 +31,8 @@ def _tend(stack: Stack) -> None:
         stack.users.touch()
         try:
             stack.start()
-        except Refused as refusal:
-            print(refusal, file=sys.stderr)
+        except (Refused, OSError) as error:
+            print(error, file=sys.stderr)
     elif time.time() - stack.users.stat().st_mtime > stack.keeper.idle_s:
         with suppress(BlockingIOError), locked(stack.users, wait=False):
             stack.stop_servers()

@@ -50,8 +50,9 @@ class Stack:
         self.postgres = Postgres(self.root)
         self.nats = Nats(self.root)
         self.keeper = Keeper(self.root, idle_s)
-        # The slowest to start is first, and the others start while it gets ready.
-        self.daemons = (self.postgres, self.nats, self.keeper)
+        # The slowest to start is first, and the others start while it gets ready. The keeper is next, so
+        # that it is there to stop the first if the last cannot be run.
+        self.daemons = (self.postgres, self.keeper, self.nats)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -69,10 +70,12 @@ class Stack:
 
     def begin_start(self) -> "subprocess.Popen[bytes] | None":
         """Unless all is up, runs `start` in a process that Ctrl-C does not reach. Its errors are piped."""
-        if starter := _early_starters.pop(self.root, None):
-            return starter
-        if all(daemon.is_ready() for daemon in self.daemons):
-            return None
+        early = _early_starters.pop(self.root, None)
+        # One that has done its work proves nothing, since the stack may have stopped again.
+        if (early and early.poll() != 0) or all(daemon.is_ready() for daemon in self.daemons):
+            return early
+        if early:
+            early.communicate()
         # The daemons live long, and have no use for the caller's secrets.
         inherited = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH")
         environment = {name: os.environ[name] for name in inherited if name in os.environ}
