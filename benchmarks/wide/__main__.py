@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
 from benchmarks.full import require_disk
 from benchmarks.isolation import keep_only_loopback
@@ -30,7 +31,9 @@ def take_readings(
     with staged(shape, url, runner) as scene:
         for step in steps:
             try:
-                reading = read(step.prepare(scene), scene.server)
+                first, *others = (read(step.prepare(scene), scene.server) for _ in range(step.tries))
+                quickest = min([first, *others], key=lambda reading: reading.seconds)
+                reading = replace(quickest, megabytes=first.megabytes)
             except (Failed, Refused, OSError, subprocess.CalledProcessError) as error:
                 reading = Reading(failure=" ".join(str(error).split()) or "timed out")
             readings[step.name] = reading

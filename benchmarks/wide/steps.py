@@ -36,6 +36,11 @@ class Step:
     name: str
     prepare: Callable[[Scene], Action]
 
+    @property
+    def tries(self) -> int:
+        """What only reads is tried again, since PostgreSQL's work in the background can spoil a reading."""
+        return 3 if re.match(r"GET |\w+\.(Get|List|BatchGet|Compare)", self.name) else 1
+
 
 def all_steps() -> list[Step]:
     many_runs = Step("many runs", lambda s: partial(_make_runs, s, s.plan_id))

@@ -49,9 +49,9 @@ class SecondJudge:
 
     def serve(self, settings: Settings) -> None:
         """Tells the process, if there is one, where the other services are."""
-        if self._process and self._process.stdin and not self._serves:
+        if self._process and not self._serves:
             listen = settings.listen.removesuffix(".sock") + "-j.sock"
-            self._process.stdin.write(pickle.dumps(replace(settings, listen=listen)))
+            self._tell(pickle.dumps(replace(settings, listen=listen)))
             self._serves = True
 
     @asynccontextmanager
@@ -75,14 +75,14 @@ class SecondJudge:
             await self._process.wait()
 
     def _wind_down(self) -> None:
-        if (
-            self._process
-            and self._process.stdin
-            and not self._winds_down
-            and self._process.returncode is None
-        ):
-            self._process.stdin.write(_DRAIN)
+        if not self._winds_down:
+            self._tell(_DRAIN)
         self._winds_down = True
+
+    def _tell(self, message: bytes) -> None:
+        """Unless it has died, which leaves the work to the first."""
+        if self._process and self._process.stdin and not self._process.stdin.is_closing():
+            self._process.stdin.write(message)
 
     def dismiss(self) -> None:
         if self._process and self._process.stdin:
