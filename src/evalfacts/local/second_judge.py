@@ -15,7 +15,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from evalfacts.runtime.garbage import collect_seldom
-from evalfacts.runtime.tasks import cancel
 from evalfacts.settings import Settings
 
 if TYPE_CHECKING:
@@ -67,7 +66,8 @@ class SecondJudge:
             yield
             self._wind_down()
         finally:
-            await cancel(relief)
+            for task in relief:
+                task.cancel()
 
     async def drain(self) -> None:
         if self._process and self._serves:
