@@ -60,15 +60,7 @@ _DEEPEVAL = ("deepeval==4.3.1", "openai==3.77.0", _AIOHTTP)
 _QUIET_DEEPEVAL = {"DEEPEVAL_TELEMETRY_OPT_OUT": "1", "DEEPEVAL_DISABLE_DOTENV": "1"}
 _QUIET_PROMPTFOO = {
     f"PROMPTFOO_DISABLE_{part}": "1"
-    for part in (
-        "TELEMETRY",
-        "UPDATE",
-        "SHARING",
-        "REMOTE_GENERATION",
-        "DEBUG_LOG",
-        "ERROR_LOG",
-        "ADAPTIVE_SCHEDULER",
-    )
+    for part in ("TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION", "DEBUG_LOG", "ERROR_LOG")
 }
 
 PEERS = {

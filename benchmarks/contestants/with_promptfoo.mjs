@@ -3,6 +3,8 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 
 const [file, concurrency, installed] = process.argv.slice(2);
+// The Node API would keep to four connections, whatever `maxConcurrency` says.
+process.env.PROMPTFOO_FETCH_CONNECTIONS = concurrency;
 const promptfoo = createRequire(`${installed}/`)("promptfoo");
 const suite = JSON.parse(readFileSync(file));
 const [, checked, judged] = suite.criteria;
