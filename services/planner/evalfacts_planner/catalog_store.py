@@ -13,7 +13,7 @@ from evalfacts.v1.agent_pb2 import Source
 from evalfacts.v1.suite_pb2 import RecordedRow
 from evalfacts_planner.collection_store import collection_of, read_members
 from evalfacts_planner.faults import note_faults, quoted
-from evalfacts_planner.item_keys import key_of, matching, none_found, require_single
+from evalfacts_planner.item_keys import key_of, matching, none_found, page_keys, require_single
 from evalfacts_planner.tables import (
     drafts,
     entries,
@@ -80,7 +80,7 @@ async def list_revisions(
     query = _READ.where(
         *matching(revisions, project, request.key), true() if request.history else _IS_CURRENT
     )
-    keys = [*revisions.c["suite", "kind", "name", "number"]]
+    keys = page_keys(revisions, request.key, "number")
     weight = func.length(revisions.c.body) + func.octet_length(revisions.c.note + revisions.c.origin)
     rows, token = await read_page(db, query, request, keys=keys, weight=weight)
     return pb.ListRevisionsResponse(revisions=map(_revision, rows), next_page_token=token)

@@ -10,7 +10,7 @@ from evalfacts.runtime.storage.database import AnyRow, Database, bulk_insert, co
 from evalfacts.runtime.storage.paging import read_page
 from evalfacts.v1 import planner_pb2 as pb
 from evalfacts_planner.identity import Candidate
-from evalfacts_planner.item_keys import key_of, matching, none_found, require_single, require_suite
+from evalfacts_planner.item_keys import key_of, matching, none_found, page_keys, require_single, require_suite
 from evalfacts_planner.revision_store import Credit, Shelf
 from evalfacts_planner.tables import drafts, entries
 
@@ -100,7 +100,5 @@ async def get_draft(db: Database, project: str, key: pb.ItemKey) -> pb.Draft:
 async def list_drafts(db: Database, project: str, request: pb.ListDraftsRequest) -> pb.ListDraftsResponse:
     query = _READ.where(*matching(drafts, project, request.key))
     weight = func.length(drafts.c.body) + func.octet_length(drafts.c.note + drafts.c.origin)
-    rows, token = await read_page(
-        db, query, request, keys=[*drafts.c["suite", "kind", "name"]], weight=weight
-    )
+    rows, token = await read_page(db, query, request, keys=page_keys(drafts, request.key), weight=weight)
     return pb.ListDraftsResponse(drafts=map(_draft, rows), next_page_token=token)

@@ -1,5 +1,8 @@
 """An ItemKey, as the columns of the catalog's tables."""
 
+from itertools import takewhile
+from typing import Any
+
 from sqlalchemy import ColumnElement, Table
 
 from evalfacts.errors import Refused, invalid
@@ -21,6 +24,12 @@ def matching(table: Table, project: str, key: ItemKey) -> list[ColumnElement[boo
         raise invalid("key.kind", f"{key.kind} is not a value of ItemKind")
     values = {"project": project, "suite": key.suite, "kind": _WORDS.get(key.kind), "name": key.name}
     return [table.c[column] == value for column, value in values.items() if value]
+
+
+def page_keys(table: Table, key: ItemKey, *last: str) -> list[ColumnElement[Any]]:
+    """The order of a list, less the first columns that `key` fixes, or each page would start from the top."""
+    fixed = len(list(takewhile(bool, (key.suite, key.kind))))
+    return [table.c[name] for name in ("suite", "kind", "name", *last)[fixed:]]
 
 
 def is_single(key: ItemKey) -> bool:
