@@ -73,7 +73,8 @@ class Bus:
         """A cluster that is still electing its leader lets requests go unanswered."""
         for _ in range(_UNANSWERED):
             with suppress(TimeoutError):
-                return await self._declare()
+                await self._declare()
+                return
         await self._declare()
 
     async def _declare(self) -> None:
