@@ -26,13 +26,13 @@ def log_failure(what: str, error: Exception) -> None:
     log.warning("%s failed and will be tried again: %s", what, cause_of(error), exc_info=fault)
 
 
-async def persist(what: str, action: Callable[[], Awaitable[T]]) -> T:
-    """Tries until it works."""
+async def persist(what: str, action: Callable[[], Awaitable[T]], despite: type[Exception] = Exception) -> T:
+    """Tries until it works, or raises an error of another kind than `despite`."""
     delay = 0.1
     while True:
         try:
             return await action()
-        except Exception as error:
+        except despite as error:
             log_failure(what, error)
         await asyncio.sleep(delay)
         delay = min(2 * delay, 2)

@@ -19,8 +19,7 @@ from evalfacts.settings import Settings
 log = logging.getLogger(__name__)
 
 _CONNECT_S = 10
-# Requests that may go unanswered as a service starts.
-_UNANSWERED = 3
+_REQUEST_S = 3
 _HOUR = 3600
 _PUBLIC = StreamConfig(name="EVALFACTS", subjects=["evalfacts.v1.events.>"], max_age=7 * 24 * _HOUR)
 _INTERNAL = StreamConfig(name="EVALFACTS_ADVANCED", subjects=["evalfacts.v1.advanced.>"], max_age=_HOUR)
@@ -41,7 +40,7 @@ class Bus:
         self._settings = settings
         self._services = services
         self._client = Client()
-        self._jetstream = self._client.jetstream(timeout=3)
+        self._jetstream = self._client.jetstream(timeout=_REQUEST_S)
         self._consumers: dict[str, ConsumerConfig] = {}
         self._reconnected = asyncio.Event()
 
@@ -63,19 +62,12 @@ class Bus:
                     error_cb=note_error,
                     reconnected_cb=note_reconnection,
                 )
-            await self._declare_at_start()
+                # A cluster that is still electing its leader lets requests go unanswered.
+                await persist("declaring the streams", self._declare, despite=TimeoutError)
         except (OSError, NatsError) as error:
             cause = str(self._client.last_error or error) or "no answer"
             message = f"Cannot use NATS JetStream at {shown_address(self._settings)}: {cause}"
             raise Refused(message, reason="NATS_DOWN", code="UNAVAILABLE") from None
-
-    async def _declare_at_start(self) -> None:
-        """A cluster that is still electing its leader lets requests go unanswered."""
-        for _ in range(_UNANSWERED):
-            with suppress(TimeoutError):
-                await self._declare()
-                return
-        await self._declare()
 
     async def _declare(self) -> None:
         for stream in (_PUBLIC, _INTERNAL):
