@@ -19,8 +19,8 @@ from evalfacts.local.stack import Stack
 
 stack = Stack(Path("home").absolute(), 30)
 with stack.in_use():
-    errors, _ = stack.begin_start().communicate()
-    print(errors.decode(), stack.postgres.is_ready(), stack.nats.is_ready())
+    stack.finish_start(stack.begin_start())
+    print(stack.postgres.is_ready(), stack.nats.is_ready())
 print(stack.stop())
 """
 

@@ -2,9 +2,11 @@ import asyncio
 import os
 import shutil
 import signal
+import subprocess
 import sys
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from unittest.mock import Mock
 
 import asyncpg
 import nats
@@ -12,6 +14,7 @@ import psutil
 import pytest
 
 from evalfacts.errors import Refused
+from evalfacts.local.locks import locked
 from evalfacts.local.session import admin_url, local_servers, stop
 from evalfacts.local.stack import Stack
 from tests.support.waiting import until
@@ -141,6 +144,22 @@ async def test_an_idle_stack_stops_but_never_during_use(settings):
     await until(lambda: not pids(settings))
 
 
+async def test_a_head_start_costs_no_second_starter_and_an_empty_home_one_connection(settings, monkeypatch):
+    popen, connect = Mock(wraps=subprocess.Popen), Mock(wraps=asyncpg.connect)
+    monkeypatch.setattr(subprocess, "Popen", popen)
+    monkeypatch.setattr(asyncpg, "connect", connect)
+    stack_of(settings).head_start()
+    for connections in (1, 2):
+        async with local_servers(settings):
+            assert (popen.call_count, connect.call_count) == (1, connections)
+
+
+async def test_a_migrated_stack_does_not_wait_for_a_turn_to_migrate(stack):
+    with locked(stack_of(stack).root / "migrate.lock"):
+        async with asyncio.timeout(10), local_servers(stack) as resolved:
+            assert resolved.database_url == stack.database_url
+
+
 async def test_a_stack_that_stopped_since_its_head_start_starts_again(settings):
     stack = stack_of(replace(settings, idle_s=0.05))
     stack.head_start()
@@ -179,11 +198,14 @@ async def test_deleting_the_home_stops_its_servers(settings):
     await until(lambda: all(map(has_ended, processes)))
 
 
-async def test_a_server_that_cannot_start_is_reported_with_its_log(settings):
+@pytest.mark.parametrize("head_start", [False, True])
+async def test_a_server_that_cannot_start_is_reported_with_its_log(settings, head_start):
     async with local_servers(settings):
         pass
     stop(settings)
     (stack_of(settings).postgres.folder / "data/postgresql.auto.conf").write_text("shared_buffers = many\n")
+    if head_start:
+        stack_of(settings).head_start()
     with pytest.raises(Refused, match=r"(?s)postgres did not start.*shared_buffers"):
         async with local_servers(settings):
             pass

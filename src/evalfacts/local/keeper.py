@@ -46,8 +46,7 @@ def main(action: str, home: str, idle_s: str) -> None:
         watch(stack)
         return
     try:
-        with locked(stack.control):
-            stack.start()
+        stack.start()  # `control` is inherited
     except Refused as refusal:
         sys.exit(str(refusal))
     except (OSError, ValueError) as error:

@@ -12,7 +12,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from evalfacts.runtime.garbage import collect_seldom
 from evalfacts.settings import Settings
@@ -33,11 +33,18 @@ class SecondJudge:
 
     def __init__(self) -> None:
         self._process: asyncio.subprocess.Process | None = None
-        self._serves = self._winds_down = False
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """Ends the process at once, whatever it has open."""
+        if self._process and self._process.stdin:
+            self._process.stdin.close()
 
     async def expect(self, attempts: int) -> None:
         """Starts the process, if it will pay, so that it loads its code while the run is planned."""
-        if not self._process and attempts >= _WORTHWHILE and _CORES > 1:
+        if attempts >= _WORTHWHILE and _CORES > 1:
             # In a session of its own, so that Ctrl-C reaches only the command, which decides what it means.
             self._process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", __name__),
@@ -48,45 +55,36 @@ class SecondJudge:
 
     def serve(self, settings: Settings) -> None:
         """Tells the process, if there is one, where the other services are."""
-        if self._process and not self._serves:
-            listen = settings.listen.removesuffix(".sock") + "-j.sock"
-            self._tell(pickle.dumps(replace(settings, listen=listen)))
-            self._serves = True
+        listen = settings.listen.removesuffix(".sock") + "-j.sock"
+        self._tell(pickle.dumps(replace(settings, listen=listen)))
 
     @asynccontextmanager
     async def helping(self, settings: Settings, attempts: int, first: "Dispatcher") -> AsyncIterator[None]:
         """After the block it takes no more work, and ends once its open calls have."""
-        await self.expect(attempts)
-        self.serve(settings)
-        process = self._process
-        relief = (
-            [asyncio.create_task(_relieve(first, process))] if process and _CORES < _CORES_FOR_BOTH else []
-        )
+        if not self._process:
+            await self.expect(attempts)
+            self.serve(settings)
+        relief = None
+        if attempts < _WORTHWHILE:
+            self._tell(_DRAIN)  # One that was started on a guess may have calls open already.
+        elif self._process and _CORES < _CORES_FOR_BOTH:
+            relief = asyncio.create_task(_relieve(first, self._process))
         try:
             yield
-            self._wind_down()
+            self._tell(_DRAIN)
         finally:
-            for task in relief:
-                task.cancel()
+            if relief:
+                relief.cancel()
 
     async def drain(self) -> None:
-        if self._process and self._serves:
-            self._wind_down()
-            await self._process.wait()
-
-    def _wind_down(self) -> None:
-        if not self._winds_down:
+        if self._process:
             self._tell(_DRAIN)
-        self._winds_down = True
+            await self._process.wait()
 
     def _tell(self, message: bytes) -> None:
         """Unless it has died, which leaves the work to the first."""
         if self._process and self._process.stdin and not self._process.stdin.is_closing():
             self._process.stdin.write(message)
-
-    def dismiss(self) -> None:
-        if self._process and self._process.stdin:
-            self._process.stdin.close()
 
 
 async def _relieve(first: "Dispatcher", second: asyncio.subprocess.Process) -> None:
@@ -104,7 +102,13 @@ async def _serve() -> None:
         if await asyncio.to_thread(sys.stdin.buffer.read, 1) != _DRAIN:
             os._exit(1)
         # The command may yet be killed while this drains.
-        asyncio.get_running_loop().add_reader(sys.stdin, os._exit, 1)
+        asyncio.get_running_loop().add_reader(sys.stdin, _exit_if_the_pipe_has_ended)
+
+
+def _exit_if_the_pipe_has_ended() -> None:
+    """Being told to drain again changes nothing."""
+    if not os.read(sys.stdin.fileno(), 1):
+        os._exit(1)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING
 
 from evalfacts.client.retrying import PATIENCE_S
 from evalfacts.errors import Refused
-from evalfacts.local.daemon import unavailable
 from evalfacts.local.deletion import unless_deleted
 from evalfacts.local.locks import locked
 from evalfacts.local.postgres import ADMIN
@@ -71,8 +70,8 @@ async def connect(
     `attempts` is a guess at the size of that work.
     """
     settings = settings or Settings.from_environment()
-    async with AsyncExitStack() as resources:
-        resources.callback((second_judge := SecondJudge()).dismiss)
+    # In this order, the second judge ends before the services that it calls.
+    async with AsyncExitStack() as resources, SecondJudge() as second_judge:
         if settings.addresses:
             pool, workers = "", None
         else:
@@ -81,7 +80,6 @@ async def connect(
             settings = await resources.enter_async_context(servers)
             settings, workers = await resources.enter_async_context(_hosted(settings, work, pool))
             second_judge.serve(settings)
-            resources.callback(second_judge.dismiss)  # before the services that it calls are gone
 
         from evalfacts.client.api import Connection  # slow to import, so after the servers' start
 
@@ -130,24 +128,23 @@ async def local_servers(
             importlib.import_module(module)
         if meanwhile:
             await meanwhile()
-        if starter:
-            errors, _ = await asyncio.to_thread(starter.communicate)
-            if starter.returncode:
-                raise unavailable(errors.decode(errors="replace").strip())
+        await asyncio.to_thread(stack.finish_start, starter)
         async with unless_deleted(stack):
-            await _migrate(stack, admin_url(settings), may_be_new=bool(starter))
+            await _migrate(stack, admin_url(settings))
             yield replace(settings, database_url=stack.database_url(), nats_url=stack.nats.url())
 
 
-async def _migrate(stack: Stack, url: str, *, may_be_new: bool) -> None:
+async def _migrate(stack: Stack, url: str) -> None:
     from evalfacts.runtime.storage.migrate import migrate, outdated
 
-    # Whoever waits here then finds nothing to do, and so does not drop functions that are already in use.
-    while may_be_new or await outdated(url):
-        with ExitStack() as turn:
+    # One at a time: the next then finds nothing to do, and so does not drop functions that are in use.
+    with ExitStack() as turn:
+        while True:
             try:
                 turn.enter_context(locked(stack.root / "migrate.lock", wait=False))
             except BlockingIOError:
+                if not await outdated(url):
+                    return
                 await asyncio.sleep(0.1)
             else:
                 await migrate(url)

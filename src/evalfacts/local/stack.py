@@ -21,8 +21,6 @@ from evalfacts.local.postgres import Postgres
 
 # A socket's path stops at about 100 bytes, and goes into URLs unquoted.
 _FIT_FOR_SOCKETS = re.compile(r"[A-Za-z0-9_./-]{1,72}")
-# By the stack's root: those that `head_start` ran, until somebody waits for them.
-_early_starters: dict[Path, "subprocess.Popen[bytes]"] = {}
 
 
 class Keeper(Daemon):
@@ -65,17 +63,29 @@ class Stack:
     def head_start(self) -> None:
         """For a command that will need the stack, and has much to load and read first."""
         with self.in_use():
-            if starter := self.begin_start():
-                _early_starters[self.root] = starter
+            self.begin_start()
 
     def begin_start(self) -> "subprocess.Popen[bytes] | None":
-        """Unless all is up, runs `start` in a process that Ctrl-C does not reach. Its errors are piped."""
-        early = _early_starters.pop(self.root, None)
-        # One that has done its work proves nothing, since the stack may have stopped again.
-        if (early and early.poll() != 0) or all(daemon.is_ready() for daemon in self.daemons):
-            return early
-        if early:
-            early.communicate()
+        """Does not wait: whoever holds `control` is likely to be starting the stack already."""
+        with suppress(BlockingIOError), locked(self.control, wait=False) as control:
+            return self._starter(control)
+        return None
+
+    def finish_start(self, starter: "subprocess.Popen[bytes] | None") -> None:
+        """Given what `begin_start` returned, waits until all is up. The stack must be in use."""
+        if not starter:
+            # If another's start has failed, one of our own will say why.
+            with locked(self.control) as control:
+                starter = self._starter(control)
+        if starter:
+            errors, _ = starter.communicate()
+            if starter.returncode:
+                raise unavailable(errors.decode(errors="replace").strip())
+
+    def _starter(self, control: int) -> "subprocess.Popen[bytes] | None":
+        """Unless all is up, runs `start` in a process that Ctrl-C does not reach. It inherits `control`."""
+        if all(daemon.is_ready() for daemon in self.daemons):
+            return None
         # The daemons live long, and have no use for the caller's secrets.
         inherited = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH")
         environment = {name: os.environ[name] for name in inherited if name in os.environ}
@@ -87,6 +97,7 @@ class Stack:
             env={**environment, "LC_ALL": "C"},
             cwd="/",
             umask=0o077,
+            pass_fds=[control],
             start_new_session=True,
         )
 
