@@ -88,6 +88,13 @@ async def test_migrating_sets_a_new_password_that_postgres_cannot_log(stack, own
     assert await stored_password(owner) == given
 
 
+async def test_a_password_that_looks_like_an_md5_hash_is_a_password(stack, owner, monkeypatch):
+    monkeypatch.setenv("EVALFACTS_JUDGE_DATABASE_PASSWORD", password := "md5" + "0f" * 16)
+    await migrate(admin_url(stack))
+    stored = await stored_password(owner)
+    assert stored == scram.verifier(password, salt_of(stored), 4096)
+
+
 # Plain; mapped and normalised; mapped to nothing; prohibited; unassigned; right to left, and mixed with it.
 @pytest.mark.parametrize(
     "password",
