@@ -11,7 +11,6 @@ from evalfacts import limits
 from evalfacts.runtime.calls.chat import chat_url
 from evalfacts.runtime.calls.exchange import Failure
 from evalfacts.runtime.calls.http import check_endpoint
-from evalfacts.runtime.calls.sse import Stream
 from evalfacts.runtime.calls.target import Target
 from evalfacts.v1.suite_pb2 import HttpAgent, JudgeConfig
 
@@ -20,10 +19,6 @@ KEY = "sk-live/4f9a+8c7d6e5b"
 
 def post(endpoint, timeout_s=20, **options):
     return endpoint.post(b"{}", timeout_s=timeout_s, **options)
-
-
-class Unread(Stream):
-    add = document = None
 
 
 @pytest.fixture
@@ -182,21 +177,6 @@ async def test_a_reply_that_only_its_timeout_ends_is_no_answer(raw_server, endpo
     exchange = await post(endpoint((await raw_server(respond)).url), timeout_s=0.3)
     assert (exchange.failure, exchange.ok) == (Failure.TIMEOUT, False)
     assert "did not answer within 0.3 s" in exchange.error
-
-
-@pytest.mark.parametrize("kind", ["application/json", "text/event-stream"])
-async def test_a_reply_whose_chunks_go_wrong_ends(raw_server, endpoint, kind):
-    async def respond(reader, writer):
-        head = f"HTTP/1.1 200 OK\r\ncontent-type: {kind}\r\ntransfer-encoding: chunked\r\n\r\n"
-        writer.write(head.encode() + b"2\r\n{}\r\n")
-        await asyncio.sleep(0.05)  # so that the rest is read apart
-        writer.write(b"no length\r\n")
-        await reader.read()
-
-    server = await raw_server(respond)
-    async with asyncio.timeout(5):
-        exchange = await post(endpoint(server.url), timeout_s=0.3, stream=Unread())
-    assert exchange.failure in (Failure.TIMEOUT, Failure.CONNECTION_BROKEN) and len(server.requests) == 1
 
 
 async def test_the_connection_is_closed_when_a_timeout_returns(endpoint, unlistened):

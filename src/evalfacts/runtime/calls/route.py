@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from functools import cached_property
+from functools import cached_property, partial
 
 import aiohttp
 from aiohttp.connector import Connection
@@ -11,6 +11,7 @@ from yarl import URL
 
 from evalfacts import limits
 from evalfacts.runtime.calls.exchange import CONNECT_S
+from evalfacts.runtime.calls.replies import Replies
 
 # Below any server's (gunicorn: 2 s), because a stale connection looks like a break after sending.
 _KEEP_ALIVE_S = 1.0
@@ -25,8 +26,10 @@ class Route:
         self.loop, self._url, self._proxy = asyncio.get_running_loop(), url, proxy
         self._users = 0
         self._connector = aiohttp.TCPConnector(limit=0)
+        # aiohttp has no public way to choose it.
+        self._connector._factory = partial(Replies, self.loop)  # type: ignore[assignment]
         # Each with the time until which it may be used, soonest first.
-        self._idle: deque[tuple[Connection, float]] = deque()
+        self._idle: deque[tuple[float, Connection, Replies]] = deque()
         self._sweeper: asyncio.TimerHandle | None = None
 
     @classmethod
@@ -41,7 +44,7 @@ class Route:
         if not self._users:
             del _in_use[self.loop, self._url, self._proxy]
             while self._idle:
-                self._idle.pop()[0].close()
+                self._idle.pop()[1].close()
             await self._connector.close()
 
     @cached_property
@@ -54,33 +57,27 @@ class Route:
         url, is_relayed = self.request.url, self.request.proxy and not self.request.is_ssl()
         return f"POST {url if is_relayed else url.raw_path_qs} HTTP/1.1"
 
-    async def connect(self, timeout_s: float) -> Connection:
+    async def connect(self, timeout_s: float) -> tuple[Connection, Replies]:
         while self._idle:
-            connection, until = self._idle.popleft()
-            if time.monotonic() < until and _is_reusable(connection):
-                return connection
+            until, connection, replies = self._idle.popleft()
+            if time.monotonic() < until and replies.is_clean() and not replies.has_unread():
+                return connection, replies
             connection.close()
         timeout = aiohttp.ClientTimeout(connect=min(timeout_s, CONNECT_S))
         connection = await self._connector.connect(self.request, [], timeout)
-        assert connection.protocol is not None
+        assert isinstance(connection.protocol, Replies)
         connection.protocol.set_response_params(read_until_eof=True, max_field_size=64 * limits.KIB)
-        return connection
+        return connection, connection.protocol
 
-    def keep(self, connection: Connection) -> None:
-        if not _is_reusable(connection):
+    def keep(self, connection: Connection, replies: Replies) -> None:
+        if not replies.is_clean():
             connection.close()
             return
-        self._idle.append((connection, time.monotonic() + _KEEP_ALIVE_S))
+        self._idle.append((time.monotonic() + _KEEP_ALIVE_S, connection, replies))
         if not self._sweeper:
             self._sweep()
 
     def _sweep(self) -> None:
-        while self._idle and self._idle[0][1] <= time.monotonic():
-            self._idle.popleft()[0].close()
+        while self._idle and self._idle[0][0] <= time.monotonic():
+            self._idle.popleft()[1].close()
         self._sweeper = self.loop.call_later(_KEEP_ALIVE_S, self._sweep) if self._idle else None
-
-
-def _is_reusable(connection: Connection) -> bool:
-    """Whether it is open, with its last reply read to the end and nothing after that."""
-    protocol = connection.protocol
-    return protocol is not None and protocol.is_connected() and not protocol.should_close

@@ -11,11 +11,12 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 
 import aiohttp
-from aiohttp.connector import Connection
-from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
+from aiohttp.http import HttpProcessingError, RawResponseMessage
+from aiohttp.http_writer import _serialize_headers
 
 from evalfacts import limits
 from evalfacts.runtime.calls.exchange import Exchange, Failure, one_line
+from evalfacts.runtime.calls.replies import Replies
 from evalfacts.runtime.calls.route import Route
 from evalfacts.runtime.calls.sse import Stream
 from evalfacts.runtime.calls.target import Target
@@ -40,24 +41,22 @@ class Transport:
         # A batch's requests are all made before the first is written, so they cost the system fewer wake-ups.
         await asyncio.sleep(0)
         try:
-            connection = await self._route.connect(timeout_s)
+            connection, replies = await self._route.connect(timeout_s)
         except Exception as error:
             return self._not_connected(error), _NO_HEADERS
         try:
             if fresh and not await fresh():
                 cause = "the call was withdrawn before it was sent"
                 sent = Exchange(failure=Failure.NOT_SENT, error=cause), _NO_HEADERS
-            elif connection.closed:
-                sent = (
-                    self._not_connected(OSError("the connection closed before the request was sent")),
-                    _NO_HEADERS,
-                )
+            elif not replies.is_clean():
+                cause = "the connection closed, or had stray bytes, before the request was sent"
+                sent = self._not_connected(OSError(cause)), _NO_HEADERS
             else:
-                sent = await self._exchange(connection, body, headers, timeout_s, stream)
+                sent = await self._exchange(replies, body, headers, timeout_s, stream)
         except BaseException:
             connection.close()
             raise
-        self._route.keep(connection)
+        self._route.keep(connection, replies)
         return sent
 
     def _not_connected(self, error: Exception) -> Exchange:
@@ -68,34 +67,33 @@ class Transport:
 
     async def _exchange(
         self,
-        connection: Connection,
+        replies: Replies,
         body: bytes,
         headers: Mapping[str, str],
         timeout_s: float,
         stream: Stream | None,
     ) -> tuple[Exchange, Mapping[str, str]]:
         """From here on, the endpoint may have acted."""
-        exchange, target, socket = Exchange(), self._target, connection.transport
-        loop, reply_headers = self._route.loop, _NO_HEADERS
-        task = asyncio.current_task(loop)
-        assert socket and task
-        start, deadline = time.perf_counter(), loop.call_later(timeout_s, _time_out, task, exchange)
+        exchange, target, socket, reply_headers = Exchange(), self._target, replies.transport, _NO_HEADERS
+        assert socket
+        start, deadline = time.perf_counter(), self._route.loop.call_later(timeout_s, replies.time_out)
         try:
-            head, content = await self._ask(connection, body, headers)
+            # Not drained, since an endpoint may answer without reading all of it.
+            socket.write(self._request(body, headers))
+            head, content = await replies.next()
             exchange.status, reply_headers = head.code, head.headers
             if stream and exchange.ok and not _is_json(head):
                 await self._read_stream(content, exchange, stream)
             else:
                 await self._read(head, content, exchange)
-        except asyncio.CancelledError:
-            if exchange.failure is not Failure.TIMEOUT or task.uncancel():
-                raise
-            exchange.error = f"{target.name} did not answer within {timeout_s:g} s"
         except Exception as error:
             exchange.failure = Failure.CONNECTION_BROKEN
             exchange.error = f"the connection to {target.name} broke after sending: {self._cause(error)}"
         finally:
             deadline.cancel()
+        if replies.timed_out:
+            exchange.failure = Failure.TIMEOUT
+            exchange.error = f"{target.name} did not answer within {timeout_s:g} s"
         exchange.latency_ms = (time.perf_counter() - start) * 1000
         if exchange.failure or socket.get_write_buffer_size():
             # The caller frees this call's permit next, so the endpoint must see the hang-up first.
@@ -107,22 +105,11 @@ class Transport:
                 break
         return exchange, reply_headers
 
-    async def _ask(
-        self, connection: Connection, body: bytes, headers: Mapping[str, str]
-    ) -> tuple[RawResponseMessage, aiohttp.StreamReader]:
-        protocol, route = connection.protocol, self._route
-        assert protocol is not None
-        sent = route.request.headers.copy()
+    def _request(self, body: bytes, headers: Mapping[str, str]) -> bytes:
+        sent = self._route.request.headers.copy()
         sent.update(headers)
         sent["content-length"] = str(len(body))
-        writer = StreamWriter(protocol, route.loop)
-        await writer.write_headers(route.request_line, sent)
-        # Not drained, since an endpoint may answer without reading all of it.
-        await writer.write(body, drain=False)
-        while True:
-            head, content = await protocol.read()
-            if head.code >= 200 or head.code == 101:  # past the interim replies
-                return head, content
+        return _serialize_headers(self._route.request_line, sent) + body
 
     async def _read(
         self, head: RawResponseMessage, content: aiohttp.StreamReader, exchange: Exchange
@@ -161,12 +148,6 @@ class Transport:
 
     async def close(self) -> None:
         await self._route.leave()
-
-
-def _time_out(task: asyncio.Task[object], exchange: Exchange) -> None:
-    """As asyncio.timeout does, for less. Hanging up would not end the read of a body that failed to parse."""
-    exchange.failure = Failure.TIMEOUT
-    task.cancel()
 
 
 def _is_json(head: RawResponseMessage) -> bool:

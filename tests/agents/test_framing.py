@@ -1,0 +1,145 @@
+"""Replies whose framing goes wrong, and bytes that belong to no reply."""
+
+import asyncio
+import gzip
+import time
+import zlib
+
+import pytest
+
+from evalfacts.runtime.calls.exchange import Failure
+from evalfacts.runtime.calls.sse import Stream
+from evalfacts.v1.executor_pb2 import OUTCOME_UNKNOWN
+
+CHUNKED = b"transfer-encoding: chunked\r\n\r\n"
+EVENT = b"data: one\n\n"
+ZIPPED = gzip.compress(EVENT)
+
+
+class UntilDone(Stream):
+    document = None
+
+    def add(self, name, data):
+        self.closed = data == "done"
+
+
+def post(endpoint, timeout_s=3, **options):
+    return endpoint.post(b"{}", timeout_s=timeout_s, **options)
+
+
+def chunk(data):
+    return b"%x\r\n%b\r\n" % (len(data), data)
+
+
+def reply(body):
+    return b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body)
+
+
+def in_parts(*parts, gap_s=0.05):
+    """Leaves the connection open."""
+
+    async def respond(reader, writer):
+        for part in parts:
+            writer.write(part)
+            await asyncio.sleep(gap_s)
+        await reader.read()
+
+    return respond
+
+
+# The end of a head with the good start of its body, and the rest.
+BROKEN = {
+    "chunk size": (CHUNKED + chunk(EVENT), b"no length\r\n"),
+    "chunk too long": (CHUNKED + chunk(EVENT), b"1\r\nabc\r\n"),
+    "trailer": (CHUNKED + chunk(EVENT), b"0\r\nno colon\r\n\r\n"),
+    "trailer too long": (CHUNKED + chunk(EVENT), b"0\r\nx: " + b"a" * 70_000 + b"\r\n\r\n"),
+    "gzip": (b"content-encoding: gzip\r\ncontent-length: 18\r\n\r\n" + ZIPPED[:10], b"\xff" * 8),
+    "gzip checksum": (b"content-encoding: gzip\r\n" + CHUNKED + chunk(ZIPPED[:-8]), chunk(b"\0" * 8)),
+    "gzip after a chunk's end": (
+        b"content-encoding: gzip\r\n" + CHUNKED + chunk(ZIPPED[:-8])[:-2],
+        b"\r\n" + chunk(b"\0" * 8),
+    ),
+    "deflate cut short": (
+        b"content-encoding: deflate\r\n" + CHUNKED + chunk(zlib.compress(EVENT)[:-6]),
+        b"0\r\n\r\n",
+    ),
+}
+
+
+@pytest.mark.parametrize("gap_s", [None, 0, 0.05])
+@pytest.mark.parametrize("kind", [b"application/json", b"text/event-stream"])
+@pytest.mark.parametrize("fault", BROKEN)
+async def test_a_body_that_cannot_be_parsed_is_a_break_at_once(raw_server, endpoint, fault, kind, gap_s):
+    start, rest = BROKEN[fault]
+    start = b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\n%b" % (kind, start)
+    server = await raw_server(in_parts(start + rest) if gap_s is None else in_parts(start, rest, gap_s=gap_s))
+    exchange = await post(endpoint(server.url), stream=UntilDone())
+    assert (exchange.failure, len(server.requests)) == (Failure.CONNECTION_BROKEN, 1)
+    assert exchange.latency_ms < 2000
+    await server.ended.wait()
+
+
+async def test_broken_chunks_do_not_count_against_the_agent(raw_server, attempt):
+    server = await raw_server(in_parts(b"HTTP/1.1 200 OK\r\n" + CHUNKED, b"no length\r\n"))
+    made = await attempt({"http": {"url": server.url, "body_json": "{}"}}, timeout_s=3)
+    assert (made.outcome, made.rule) == (OUTCOME_UNKNOWN, "connection_broken")
+
+
+@pytest.mark.parametrize("gap_s", [0, 0.05])
+async def test_a_stream_that_closed_before_the_fault_is_whole(raw_server, endpoint, gap_s):
+    head, last = b"HTTP/1.1 200 OK\r\n" + CHUNKED, chunk(b"data: done\n\n") + b"no length\r\n"
+    server = await raw_server(in_parts(head, chunk(EVENT), last, gap_s=gap_s))
+    exchange = await post(endpoint(server.url), stream=UntilDone())
+    assert (exchange.ok, exchange.text) == (True, "data: one\n\ndata: done\n\n")
+
+
+async def test_a_call_ends_when_its_endpoint_is_closed_under_it(raw_server, endpoint):
+    agent = endpoint((await raw_server(in_parts(b"HTTP/1.1 200 OK\r\n" + CHUNKED))).url)
+    call = asyncio.create_task(post(agent))
+    await asyncio.sleep(0.1)
+    await agent.close()
+    assert (await call).failure is Failure.CONNECTION_BROKEN
+
+
+STRAY = {
+    "a letter": b"H",
+    "part of a status line": b"HTTP/1.1 50",
+    "a head that would swallow the next": b"HTTP/1.1 500 Stray\r\nx-rest: ",
+    "part of a reply": reply(b"stray")[:-1],
+    "a reply": reply(b"stray"),
+    "an interim reply": b"HTTP/1.1 100 Continue\r\n\r\n",
+    "not HTTP": b"\0junk",
+}
+
+
+@pytest.mark.parametrize("when", ["with the body", "idle", "idle and unread", "during the lease check"])
+@pytest.mark.parametrize("stray", STRAY)
+async def test_a_connection_with_stray_bytes_is_not_used_again(raw_server, endpoint, stray, when):
+    writers = []
+
+    async def respond(reader, writer):
+        writers.append(writer)
+        own = reply(b"call %d" % len(server.requests))
+        writer.write(own[:-1])
+        await asyncio.sleep(0.02)
+        writer.write(own[-1:] + (STRAY[stray] if when == "with the body" else b""))
+        server.requests.append(await reader.readuntil(b"{}"))
+        writer.write(reply(b"on the first connection"))
+
+    async def say_it():
+        writers[0].write(STRAY[stray])
+        await asyncio.sleep(0.02)
+        return True
+
+    server = await raw_server(respond)
+    agent = endpoint(server.url)
+    assert (await post(agent)).text == "call 1"
+    if when == "idle":
+        await say_it()
+    elif when == "idle and unread":
+        writers[0].write(STRAY[stray])
+        time.sleep(0.02)  # noqa: ASYNC251 (a busy event loop has not read them yet)
+    elif when == "during the lease check":
+        assert (await post(agent, fresh=say_it)).failure is Failure.NO_CONNECTION
+    second = await post(agent)
+    assert (second.ok, second.text, server.connections) == (True, "call 2", 2)
