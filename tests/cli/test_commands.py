@@ -142,6 +142,23 @@ async def test_ctrl_c_lets_the_open_call_count_and_resume_makes_the_rest(cli, se
     assert (resumed.returncode, resumed.json()["decided"], len(agent.calls)) == (0, 3, 3)
 
 
+async def test_a_resume_that_could_not_be_judged_is_refused_until_the_run_has_a_judge(cli, serve, tmp_path):
+    agent, gone, other = await serve(lambda call: 401), await serve(verdict), await serve(verdict)
+    judged = {"judge": {"base_url": gone.url, "model": "m"}, "criteria": [{"id": "kind", "text": "Is kind."}]}
+    assert (await cli("run", write_suite(tmp_path, agent, **judged), *JSON)).json()["state"] == "paused"
+    agent.script, calls = lambda call: {"answer": "ok"}, len(agent.calls)
+    await gone.stop()
+
+    refused = await cli("resume", "latest")
+    assert (refused.returncode, refused.stdout, len(agent.calls)) == (2, "", calls)
+    assert "judge.base_url: cannot connect" in refused.stderr
+
+    rejudged = await cli("rejudge", "latest", "--set", f"judge.base_url={other.url}", *JSON)
+    assert (rejudged.json()["state"], len(agent.calls)) == ("paused", calls)
+    resumed = await cli("resume", "latest", *JSON)
+    assert (resumed.returncode, resumed.json()["passed"], len(agent.calls)) == (0, 2, calls + 2)
+
+
 async def test_a_second_signal_quits_at_once_and_cancel_seals_what_is_left(cli, serve, tmp_path):
     called = asyncio.Event()
 

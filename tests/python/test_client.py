@@ -113,6 +113,23 @@ except KeyboardInterrupt:
     assert "evalfacts.resume(" in done.stderr and "Traceback" not in done.stderr
 
 
+async def test_resume_refuses_a_judge_without_its_key_before_any_call(python, serve):
+    agent, judge = await serve(lambda call: 401), await serve(verdict)
+    script = """
+suite["judge"] = {"base_url": os.environ["JUDGE"], "model": "m", "api_key_env": "JUDGE_KEY"}
+suite["criteria"] = [{"id": "kind", "text": "Is kind."}]
+paused = evalfacts.run(suite)
+del os.environ["JUDGE_KEY"]
+try:
+    evalfacts.resume(paused)
+except evalfacts.Refused as refusal:
+    calls = [report.document["attempts"] for report in (paused, evalfacts.report())]
+    print(json.dumps([refusal.reason, "JUDGE_KEY" in str(refusal), calls[0] == calls[1]]))
+"""
+    done = await python(SUITE + script, AGENT=agent.url, JUDGE=judge.url, JUDGE_KEY="a-key")
+    assert done.json() == ["PREFLIGHT_FAILED", True, True]
+
+
 async def test_a_second_interrupt_does_not_wait_for_a_hung_agent(start_python, cli, serve):
     agent = await serve(lambda call: hang())
     process = await start_python(SUITE + "evalfacts.run(suite)", AGENT=agent.url)

@@ -5,9 +5,9 @@ from evalfacts.client.api import Api, pages
 from evalfacts.errors import Fault, Refused
 from evalfacts.rules.judge_settings import judge_to_call
 from evalfacts.rules.rubric import PYTHON
-from evalfacts.v1.executor_pb2 import CheckAgentRequest
-from evalfacts.v1.judge_pb2 import CheckRubricRequest
-from evalfacts.v1.planner_pb2 import ListPlanCasesRequest, Plan
+from evalfacts.v1.executor_pb2 import CheckAgentRequest, Run
+from evalfacts.v1.judge_pb2 import CheckRubricRequest, GetEvaluationRequest
+from evalfacts.v1.planner_pb2 import GetPlanRequest, ListPlanCasesRequest, Plan
 from evalfacts.v1.suite_pb2 import Criterion
 
 
@@ -21,6 +21,19 @@ async def check_rerun(api: Api, plan: Plan) -> None:
 async def check_rejudge(api: Api, plan: Plan) -> None:
     if faults := await _judging_faults(api, plan):
         raise Refused("The run cannot be judged again.", reason="PREFLIGHT_FAILED", faults=faults)
+
+
+async def check_resume(api: Api, run: Run) -> None:
+    """Not the agent: an outage or a bad key there only pauses the run again."""
+    if faults := await _judging_faults(api, await judging_plan(api, run)):
+        message = f"Run {run.id} could not be judged, so it was not resumed."
+        raise Refused(message, reason="PREFLIGHT_FAILED", faults=faults)
+
+
+async def judging_plan(api: Api, run: Run) -> Plan:
+    """After a rejudge this is not the plan that was run."""
+    evaluation = await api.judge.GetEvaluation(GetEvaluationRequest(evaluation_id=run.id))
+    return await api.planner.GetPlan(GetPlanRequest(plan_id=evaluation.plan_id))
 
 
 async def _judging_faults(api: Api, plan: Plan) -> list[Fault]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from uuid import uuid4
 
-from evalfacts.actions.preflight import check_rejudge
+from evalfacts.actions.preflight import check_rejudge, judging_plan
 from evalfacts.actions.watching import Say
 from evalfacts.client.api import Api
 from evalfacts.client.suites import SuiteFile
@@ -14,8 +14,8 @@ from evalfacts.client.words import count
 from evalfacts.errors import Fault, Refused, invalid
 from evalfacts.local.session import Session
 from evalfacts.v1.executor_pb2 import RUN_STATE_RUNNING, GetRunRequest, Run
-from evalfacts.v1.judge_pb2 import GetEvaluationRequest, RejudgeRequest
-from evalfacts.v1.planner_pb2 import GetPlanRequest, GetRevisionRequest, Plan
+from evalfacts.v1.judge_pb2 import RejudgeRequest
+from evalfacts.v1.planner_pb2 import GetRevisionRequest, Plan
 
 
 async def plan_rejudge(
@@ -45,8 +45,7 @@ async def start_rejudge(session: Session, run: Run, plan: Plan, afresh: bool, sa
 
 async def _current_plan(api: Api, run: Run, sets: Sequence[str]) -> Plan:
     """The plan that the run was last judged by, with `sets` applied, once its judge is found usable."""
-    evaluation = await api.judge.GetEvaluation(GetEvaluationRequest(evaluation_id=run.id))
-    plan: Plan = await api.planner.GetPlan(GetPlanRequest(plan_id=evaluation.plan_id))
+    plan = await judging_plan(api, run)
     content = plan.content
     if sets:
         if not content.suite_revision_id:

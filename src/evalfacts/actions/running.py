@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from uuid import uuid4
 
+from evalfacts.actions.preflight import check_resume
 from evalfacts.actions.watching import Say, poll_run, take_over_judging
 from evalfacts.client.api import Api
 from evalfacts.client.results.report import report_of
@@ -10,6 +11,7 @@ from evalfacts.client.words import count
 from evalfacts.errors import Refused
 from evalfacts.local.session import Session
 from evalfacts.v1.executor_pb2 import (
+    RUN_STATE_RUNNING,
     RUN_STATE_SEALED,
     CancelRunRequest,
     GetRunRequest,
@@ -45,6 +47,12 @@ async def start_run(
 async def resume_run(session: Session, run_id: str, replace_unknown: bool, say: Say) -> Run:
     api = session.api
     run: Run = await api.executor.GetRun(GetRunRequest(run_id=run_id))
+    if run.state == RUN_STATE_SEALED and (await report_of(api, run.id)).settled:
+        message = f"Run {run.id} is finished. To make new attempts: evalfacts rerun {run.id}"
+        raise Refused(message, reason="RUN_SEALED", code="FAILED_PRECONDITION")
+    # A run that remote workers are busy with goes on regardless, and is only being watched again.
+    if session.pool or run.state != RUN_STATE_RUNNING or not run.attended:
+        await check_resume(api, run)
     if run.state != RUN_STATE_SEALED:
         run = await api.executor.ResumeRun(
             ResumeRunRequest(
@@ -54,9 +62,6 @@ async def resume_run(session: Session, run_id: str, replace_unknown: bool, say: 
                 pool=session.pool_for(),
             )
         )
-    elif (await report_of(api, run.id)).settled:
-        message = f"Run {run.id} is finished. To make new attempts: evalfacts rerun {run.id}"
-        raise Refused(message, reason="RUN_SEALED", code="FAILED_PRECONDITION")
     await take_over_judging(session, run)
     say(f"Resuming run {run.id}, with {run.attempts.product:,} of {run.planned:,} attempts made")
     return run
