@@ -91,6 +91,44 @@ def test_a_rubric_can_be_a_spreadsheet_or_a_file_with_its_own_types(read, tmp_pa
         read("criteria: a.csv", "id,critcal\nrow,yes")
 
 
+@pytest.mark.parametrize(
+    ("fields", "column"),
+    [
+        ("", "Owner"),
+        ("", "Notes"),
+        ("", "Last updated"),
+        ("Points: null", "points"),
+        ("critical: null", "Critical"),
+        ("critical: null, id: id", "Severity"),
+        ("id: id", "Points"),
+        ("id: id, Red line: null", "Red line"),
+        ("text: 'Rule {{id}}'", "Text"),
+    ],
+)
+def test_a_rubric_sheets_column_is_left_out_if_it_is_a_remark_or_the_suite_says_so(read, fields, column):
+    [rule] = read(f"criteria: {{path: a.csv, fields: {{{fields}}}}}", f"id,{column}\nrow,yes").suite.criteria
+    assert (rule.id, rule.critical) == ("row", False) and rule.text != "yes"
+
+
+@pytest.mark.parametrize(
+    ("fields", "column", "advice"),
+    [
+        ("", "Points", "fields: {points: null}"),
+        ("", "Red line", "did you mean 'critical'"),
+        ("team: null", "Showstopper", "fields: {showstopper: null}"),
+        ("id: id", "Critcal", "did you mean 'critical'"),
+        ("id: id", "Red-line?", "did you mean 'critical'"),
+        ("id: id", "Severity", "did you mean 'critical'"),
+        ("id: id", "红线", "did you mean 'critical'"),
+        ("id: id", "Intent", "did you mean 'intents'"),
+        ("critcal: Hard", "Hard", "did you mean 'critical'"),
+    ],
+)
+def test_a_rubric_sheets_column_that_may_change_a_rule_is_refused(read, fields, column, advice):
+    with pytest.raises(Refused, match=re.escape(advice)):
+        read(f"criteria: {{path: a.csv, fields: {{{fields}}}}}", f"id,{column}\nrow,yes")
+
+
 def test_a_logs_own_id_and_status_are_metadata(read):
     [row] = log(read, "id,input,answer,status,reward\n007,a,b,resolved,1.0")
     assert (row.case_id, row.reply.status) == ("", "")
