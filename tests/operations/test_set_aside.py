@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import literal, select
 
+from evalfacts.actions.overriding import until_judged
 from evalfacts.errors import Refused
 from evalfacts.local.session import connect
 from evalfacts.runtime.events import follower
@@ -114,6 +115,18 @@ async def test_a_job_that_cannot_go_on_stops_with_its_cause_while_others_run_and
         await api.judge.ResumeEvaluation(ResumeEvaluationRequest(run_id=run.id))
         report = await (resume if owner is RunJob else settled)(api, run.id)
         assert (report.result, sent(agent)) == (RESULT_PASS, ["c0", "c1"])
+
+
+async def test_waiting_for_an_override_to_be_judged_ends_when_judging_is_set_aside(
+    stack, project, serve, fail
+):
+    fail(EvaluationJob, "step", lambda *_: True)
+    async with connect(replace(stack, project=project), work=True) as session:
+        run = await start_run(session.api, suite_for(await serve(lambda call: OK)))
+        await stop_of(session.api, run.id)
+        await until(lambda: has_no_open_calls(session.api, run.id))
+        with pytest.raises(Refused, match=f"KeyError.*\n.*evalfacts resume {run.id}"):
+            await asyncio.wait_for(until_judged(session, run.id), 10)
 
 
 async def has_no_open_calls(api, run_id):

@@ -53,3 +53,18 @@ async def test_published_cases_run_without_a_suite_revision(cli, serve, tmp_path
     finished = await cli("catalog", "run", "fix", "--settings", "agent.yaml", "--format", "json")
     assert (finished.returncode, finished.json()["result"]) == (3, "exploratory")
     assert [call.body["input"] for call in agent.calls] == ["first"]
+
+
+async def test_published_cases_find_python_functions_beside_the_settings_and_here(cli, tmp_path):
+    (tmp_path / "live").mkdir()
+    (tmp_path / "live/agent.yaml").write_text("agent: {python: 'bot:answer'}")
+    (tmp_path / "live/bot.py").write_text("def answer(text): return 'yes'")
+    (tmp_path / "own.py").write_text("def answer(text): return 'yes'\ndef check(text): return text == 'yes'")
+    (tmp_path / "fix.yaml").write_text(
+        "{agent: {python: 'own:answer'}, criteria: [{id: a, check: {python: 'own:check'}}],"
+        " cases: [{input: q}]}"
+    )
+    assert (await cli("plan", "fix.yaml")).returncode == 0
+    for settings in ([], ["--settings", "live/agent.yaml"]):
+        finished = await cli("catalog", "run", "fix", *settings, "--format", "json")
+        assert (finished.returncode, finished.json()["passed"]) == (3, 1), finished

@@ -9,6 +9,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from evalfacts.actions.identity import reviewing_as
+from evalfacts.actions.watching import take_over_judging
 from evalfacts.client.api import Api, pages
 from evalfacts.client.documents import Document, flips_document
 from evalfacts.client.override_file import OverrideSheet, read_overrides, to_override
@@ -25,7 +26,7 @@ from evalfacts.settings import Settings
 from evalfacts.v1.aggregator_pb2 import ListCaseResultsRequest, Report
 from evalfacts.v1.changes_pb2 import Flip
 from evalfacts.v1.executor_pb2 import GetAttemptRequest
-from evalfacts.v1.judge_pb2 import OverrideJudgmentsRequest, ResumeEvaluationRequest
+from evalfacts.v1.judge_pb2 import OverrideJudgmentsRequest
 from evalfacts.v1.results_pb2 import RESULT_PENDING, AttemptResult, CaseResult, Result
 
 _WHOLE_ID_CHARS = 32
@@ -145,10 +146,11 @@ async def until_judged(session: Session, run_id: str) -> None:
     """Another intent brings other criteria into scope. Whoever is judging the run already may go on."""
     while (report := await _report(session.api, run_id)).evaluation.attempts_done < report.run.last_sequence:
         if not report.evaluation.attended:
-            request = ResumeEvaluationRequest(
-                request_id=uuid4().hex, run_id=run_id, pool=session.pool_for(report.run)
-            )
-            await session.api.judge.ResumeEvaluation(request)
+            await take_over_judging(session, report.run)
+        elif fault := report.evaluation.fault:
+            advice = f"What was stored is kept. Once that is mended: evalfacts resume {run_id}"
+            message = f"Judging is set aside. {fault}\n{advice}"
+            raise Refused(message, reason="JUDGING_SET_ASIDE", code="INTERNAL")
         await asyncio.sleep(_POLL_S)
 
 

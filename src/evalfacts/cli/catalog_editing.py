@@ -163,9 +163,10 @@ async def explore(
     actor: str,
     output: Format,
 ) -> Exit:
-    settings = SuiteFile.read(settings_file).suite if settings_file else None
+    file = SuiteFile.read(settings_file) if settings_file else None
+    request.import_path.extend(file.import_path if file else [clean(str(Path.cwd()))])
     async with session_as(actor, work=True) as session:
-        settings = settings or (await suite_revision(session.api, subject)).item.suite
+        settings = file.suite if file else (await suite_revision(session.api, subject)).item.suite
         request.exploratory.CopyFrom(settings)
         request.exploratory.ClearField("criteria")
         request.exploratory.name, request.request_id = subject.suite, uuid4().hex
