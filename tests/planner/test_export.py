@@ -85,7 +85,7 @@ async def test_a_suite_sent_over_the_api_exports_too(api, planner, tmp_path):
 async def test_export_overwrites_nothing(api, planner, tmp_path):
     item = await item_of(api, await planner.apply(blocks=[{"id": "1", "text": "one"}]))
     (tmp_path / "out.blocks.jsonl").write_text("mine")
-    assert (await refusal_of(write_suite(api, item, tmp_path / "out.yaml"))).reason == "CANNOT_WRITE"
+    assert (await refusal_of(write_suite(api, item, tmp_path / "out.yaml"))).reason == "FILE_EXISTS"
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.blocks.jsonl", "mine")]
 
 

@@ -1,9 +1,7 @@
-"""The `catalog` commands that change nothing."""
+"""The `catalog` commands that list and show."""
 
-import shlex
 from collections import deque
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import Any
 
 from evalfacts import limits
@@ -15,11 +13,8 @@ from evalfacts.cli.terminal.layout import block, paragraphs
 from evalfacts.cli.views import catalog as view
 from evalfacts.client.api import Api, pages
 from evalfacts.client.catalog_diff import KINDS, item_changes, item_lines, kind_word, state_word
-from evalfacts.client.suites import SuiteFile
-from evalfacts.client.suites.writer import write_suite
-from evalfacts.client.words import count, local_time
-from evalfacts.errors import Refused, invalid
-from evalfacts.rules.rubric import declare
+from evalfacts.client.words import local_time
+from evalfacts.errors import Refused
 from evalfacts.v1 import planner_pb2 as pb
 
 
@@ -176,45 +171,3 @@ async def diff(subject: Subject, limit: int, output: Format) -> None:
         terminal.print_lines(paragraphs(*sections))
     else:
         terminal.say(f"No drafts await review in {subject.suite!r}.")
-
-
-async def export(subject: Subject, number: int | None, path: Path, output: Format) -> None:
-    async with session_as() as session:
-        revision = await suite_revision(session.api, subject, number)
-        files = list(map(str, await write_suite(session.api, revision.item, path)))
-    text = f"Wrote revision {revision.number} of {subject.suite} to {', '.join(map(shlex.quote, files))}"
-    terminal.print_result(
-        output, {"revision_id": revision.id, "number": revision.number, "files": files}, text
-    )
-
-
-async def export_published(subject: Subject, settings: Path, path: Path, output: Format) -> None:
-    """Writes what `catalog run` would run, as a suite that can have a formal verdict."""
-    suite = SuiteFile.read(settings).suite
-    if not suite.agent.WhichOneof("kind") or suite.agent.HasField("recorded"):
-        raise invalid(f"{settings}: agent", "published cases need a live agent to answer them")
-    async with session_as() as session:
-        cases = [each.case for each in await _published(session.api, subject, pb.ITEM_KIND_CASE)]
-        if not cases:
-            publish = f"evalfacts catalog publish {shlex.quote(subject.suite)} --all"
-            message = f"No case is published in {subject.suite!r}. If it has drafts: {publish}"
-            raise Refused(message, reason="NO_CASES", code="FAILED_PRECONDITION")
-        criteria = await _published(session.api, subject, pb.ITEM_KIND_CRITERION)
-        suite.name = subject.suite
-        suite.ClearField("criteria")
-        suite.criteria.extend(each.criterion for each in criteria)
-        declare(suite, suite)
-        for case in cases:
-            declare(suite, case)
-        files = list(map(str, await write_suite(session.api, pb.CatalogItem(suite=suite), path, cases)))
-    text = (
-        f"Wrote {count(len(cases), 'published case')} to {', '.join(map(shlex.quote, files))}. To run them:"
-    )
-    document = {"revision_id": None, "number": None, "files": files}
-    terminal.print_result(output, document, f"{text}\n  evalfacts run {shlex.quote(str(path))}")
-
-
-async def _published(api: Api, subject: Subject, kind: pb.ItemKind.ValueType) -> list[pb.CatalogItem]:
-    request = pb.ListRevisionsRequest(key=pb.ItemKey(suite=subject.suite, kind=kind))
-    found = await _first(0, api.planner.ListRevisions, "revisions", request)
-    return [each.item for each in found if not each.HasField("retirement")]

@@ -11,6 +11,7 @@ from evalfacts.cli.process import Exit
 from evalfacts.cli.views.changes import ENTRIES_SHOWN
 from evalfacts.cli.views.report import cases_shown, explained_criteria, shows_clusters, shows_matrix
 from evalfacts.client.api import Api
+from evalfacts.client.results import about
 from evalfacts.client.results.clusters import clusters_of
 from evalfacts.client.results.matrices import matrix_rows
 from evalfacts.client.results.report import changes_of, report_of
@@ -87,22 +88,19 @@ async def print_report(
 
 
 async def _summary(api: Api, report: Report, leaving: bool) -> Summary:
-    run_id, evaluation_id = report.run.id, report.evaluation.id
     worst = await api.aggregator.ListCaseResults(
-        ListCaseResultsRequest(
-            run_id=run_id, evaluation_id=evaluation_id, worst_first=True, page_size=cases_shown(report)
-        )
+        ListCaseResultsRequest(**about(report), worst_first=True, page_size=cases_shown(report))
     )
     requests = {
         criterion.id: ListAttemptResultsRequest(
-            unmet_criterion_id=criterion.id, page_size=_EXAMPLES if criterion.red_flag_type else 1
+            **about(report),
+            unmet_criterion_id=criterion.id,
+            page_size=_EXAMPLES if criterion.red_flag_type else 1,
         )
         for criterion in explained_criteria(report)
     }
     if not requests and report.result == RESULT_PENDING:
-        requests[""] = ListAttemptResultsRequest(result=RESULT_PENDING, page_size=1)
-    for request in requests.values():
-        request.run_id, request.evaluation_id = run_id, evaluation_id
+        requests[""] = ListAttemptResultsRequest(**about(report), result=RESULT_PENDING, page_size=1)
     found = await asyncio.gather(*map(api.aggregator.ListAttemptResults, requests.values()))
     examples = {name: page.attempts for name, page in zip(requests, found, strict=True) if page.attempts}
     changes = await changes_of(api, report, ENTRIES_SHOWN)
@@ -124,9 +122,7 @@ async def _summary(api: Api, report: Report, leaving: bool) -> Summary:
 
 
 async def _breakdown(api: Api, report: Report, field: str) -> Breakdown:
-    request = GetBreakdownRequest(
-        run_id=report.run.id, evaluation_id=report.evaluation.id, field=clean(field)
-    )
+    request = GetBreakdownRequest(**about(report), field=clean(field))
     try:
         breakdown: Breakdown = await api.aggregator.GetBreakdown(request)
     except Refused as refusal:

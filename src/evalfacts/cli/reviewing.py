@@ -13,11 +13,14 @@ from evalfacts.actions.identity import reviewing_as
 from evalfacts.actions.overriding import until_judged
 from evalfacts.cli import terminal
 from evalfacts.cli.commands.options import Format
+from evalfacts.cli.formats.review_sheet import SHEET_COLUMNS, sheet_row
 from evalfacts.cli.terminal import keyboard
 from evalfacts.cli.terminal.layout import block
 from evalfacts.cli.views import review as review_view
 from evalfacts.client import spreadsheet
 from evalfacts.client.api import Api
+from evalfacts.client.documents.review import queue_document
+from evalfacts.client.files.text import new_file
 from evalfacts.client.results.attempts import attempts_by_id
 from evalfacts.client.results.review import Queue, review_queue
 from evalfacts.client.words import count, judgment_word
@@ -54,7 +57,7 @@ async def review(run_id: str, seed: int, size: int, path: Path | None, reviewer:
             return await _work_through(session, queue, seed)
     if output is Format.JSON:
         written = {"output": str(path)} if path else {}
-        terminal.print_json(review_view.queue_document(queue, seed) | written)
+        terminal.print_json(queue_document(queue, seed) | written)
     elif path:
         command = f"evalfacts override {queue.evaluation.run_id} --from {shlex.quote(str(path))}"
         advice = f"Wrote {path}. Fill in `status` and `reason`, also where you agree, and then run:"
@@ -71,17 +74,9 @@ async def _with_attempts(api: Api, items: Sequence[ReviewItem]) -> AsyncIterator
 
 
 async def _write_sheet(api: Api, queue: Queue, path: Path) -> None:
-    rows = [review_view.sheet_row(*pair, queue) async for pair in _with_attempts(api, queue.items)]
-    try:
-        with path.open("x", encoding=spreadsheet.ENCODING, newline="") as file:
-            spreadsheet.write_rows(file, [review_view.SHEET_COLUMNS, *rows])
-    except FileExistsError:
-        message = (
-            f"{path} exists already and may hold someone's answers, so it is unchanged. Give another name."
-        )
-        raise Refused(message, reason="FILE_EXISTS", code="ALREADY_EXISTS") from None
-    except OSError as error:
-        raise invalid(str(path), f"it cannot be written: {error.strerror}") from None
+    rows = [sheet_row(*pair, queue) async for pair in _with_attempts(api, queue.items)]
+    with new_file(path, spreadsheet.ENCODING) as file:
+        spreadsheet.write_rows(file, [SHEET_COLUMNS, *rows])
 
 
 async def _work_through(session: Session, queue: Queue, seed: int) -> None:

@@ -133,12 +133,12 @@ def export(
     """
     if settings and revision:
         raise typer.BadParameter("give --revision or --settings, not both.")
-    from evalfacts.cli import catalog_reading as reading
+    from evalfacts.cli import catalog_exporting as exporting
 
     if settings:
-        execute(reading.export_published(Subject(suite), settings, path, output))
+        execute(exporting.export_published(Subject(suite), settings, path, output))
     else:
-        execute(reading.export(Subject(suite), revision, path, output))
+        execute(exporting.export(Subject(suite), revision, path, output))
 
 
 @app.command()

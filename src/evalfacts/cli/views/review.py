@@ -1,32 +1,17 @@
-"""A review queue as a list, one item at a time, as a spreadsheet's rows and as JSON."""
-
-from collections.abc import Sequence
+"""A review queue as a terminal shows it: as a list, or one item at a time."""
 
 from rich.text import Text
 
 from evalfacts.cli.terminal.layout import block, clip, columns, hang, headings, labelled, line, paragraphs
 from evalfacts.cli.views.story import conversation_rows, tool_call_rows
-from evalfacts.client.documents import Document, fields
 from evalfacts.client.results.review import Queue
 from evalfacts.client.words import count, judgment_word, short
 from evalfacts.client.words.review import REASONS, lapsed_label, rule_text, why_queued
 from evalfacts.v1 import review_pb2 as pb
 from evalfacts.v1.executor_pb2 import Attempt
-from evalfacts.v1.judge_pb2 import Judgment
-
-# What a reviewer reads comes before what they fill in, and what only `override` needs comes last.
-SHEET_COLUMNS = (
-    *("case_id", "conversation", "criterion_id", "rule", "source_id", "claim"),
-    *("judge_status", "judge_note", "judge_evidence", "status", "reason"),
-    *("why", "score", "score_explanation", "lapsed_label", "attempt_id", "binding_id", "sample_weight"),
-)
 
 
-def _reason_code(reason: pb.ReviewReason.ValueType) -> str:
-    return pb.ReviewReason.Name(reason).removeprefix("REVIEW_REASON_").lower()
-
-
-def _evidence(item: pb.ReviewItem, attempt: Attempt) -> list[tuple[str, str]]:
+def evidence_rows(item: pb.ReviewItem, attempt: Attempt) -> list[tuple[str, str]]:
     reply, cited = attempt.reply, item.judgment.citation.source_id
     rows = [
         *(row for row in conversation_rows(attempt) if row[0] != "reasoning"),
@@ -91,55 +76,6 @@ def item_lines(item: pb.ReviewItem, attempt: Attempt, queue: Queue, number: int,
         ("Evidence", block(judgment.evidence)),
         ("Earlier", block(lapsed_label(item))),
     ]
-    evidence = labelled([(label, block(text)) for label, text in _evidence(item, attempt)], width, "  ")
+    evidence = labelled([(label, block(text)) for label, text in evidence_rows(item, attempt)], width, "  ")
     question = labelled([row for row in rows if row[1]], width)
     return [Text(), *paragraphs([clip(title, width)], evidence, question), Text()]
-
-
-def sheet_row(item: pb.ReviewItem, attempt: Attempt, queue: Queue) -> Sequence[str | float]:
-    judgment = item.judgment
-    cells: dict[str, str | float] = {
-        **_identity(item, judgment),
-        "conversation": "\n".join(f"{label}: {text}" for label, text in _evidence(item, attempt)),
-        "rule": rule_text(item, queue),
-        "why": why_queued(item),
-        "score": item.score.value or "",
-        "score_explanation": item.score.explanation,
-        "lapsed_label": lapsed_label(item),
-        "sample_weight": item.sample_weight or "",
-    }
-    return [cells.get(name, "") for name in SHEET_COLUMNS]
-
-
-def _identity(item: pb.ReviewItem, judgment: Judgment) -> Document:
-    return {
-        **fields(item, "attempt_id case_id"),
-        **fields(judgment, "criterion_id binding_id"),
-        **fields(judgment.citation, "source_id claim"),
-        "judge_status": judgment_word(judgment),
-        "judge_note": judgment.note,
-        "judge_evidence": judgment.evidence,
-    }
-
-
-def queue_document(queue: Queue, seed: int) -> Document:
-    return {
-        "run_id": queue.evaluation.run_id,
-        "evaluation_id": queue.evaluation.id,
-        "seed": seed,
-        **fields(queue, "drawn settled"),
-        "reviewed": queue.drawn - len(queue.items),
-        "candidates": {_reason_code(each.reason): each.count for each in queue.candidates},
-        "items": [
-            {
-                **_identity(item, item.judgment),
-                "rule": rule_text(item, queue),
-                "reasons": list(map(_reason_code, item.reasons)),
-                "sample_weight": item.sample_weight or None,
-                "intent": item.intent or None,
-                "score": item.score.value or None,
-                "lapsed_label": lapsed_label(item) or None,
-            }
-            for item in queue.items
-        ],
-    }

@@ -1,4 +1,4 @@
-"""A file's size and text."""
+"""Opens text files: one to read, within a size, or a new one to write."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TextIO
 
 from evalfacts import limits
-from evalfacts.errors import invalid
+from evalfacts.errors import Refused, invalid
 
 
 def check_file(path: Path, max_bytes: int) -> None:
@@ -32,3 +32,16 @@ def open_text(path: Path, max_bytes: int, newline: str | None = None) -> Iterato
             yield file
         except UnicodeError:
             raise invalid(str(path), "it is not text in one encoding; save it as UTF-8") from None
+
+
+@contextmanager
+def new_file(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """Overwrites nothing."""
+    try:
+        with path.open("x", encoding=encoding, newline="") as file:
+            yield file
+    except FileExistsError:
+        message = f"{path} exists already, and is unchanged. Give another name."
+        raise Refused(message, reason="FILE_EXISTS", code="ALREADY_EXISTS") from None
+    except OSError as error:
+        raise Refused(f"Cannot write {path}: {error.strerror}.", reason="CANNOT_WRITE") from None

@@ -1,7 +1,8 @@
 """From the planner's messages back to a suite file: the inverse of the rest of this package."""
 
 import hashlib
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -9,6 +10,7 @@ import yaml
 from google.protobuf.message import Message
 
 from evalfacts.client.api import Api, pages
+from evalfacts.client.files.text import new_file
 from evalfacts.client.files.yaml_file import plain_value
 from evalfacts.client.suites import SuiteFile
 from evalfacts.client.suites.convert import file_keys, file_word
@@ -115,12 +117,9 @@ async def write_suite(api: Api, item: CatalogItem, path: Path, cases: Sequence[C
     export = _Export(api, path, cases)
     try:
         await export.write(item)
-    except BaseException as error:
+    except BaseException:
         for file in export.files:
             file.unlink()
-        if isinstance(error, OSError):
-            message = f"Cannot write {error.filename or path}: {error.strerror}."
-            raise Refused(message, reason="CANNOT_WRITE") from None
         raise
     if part := _differing_part(path, item.suite, export.digests):
         message = f"{path} was written, but would apply as a new revision: no file holds its {part} exactly."
@@ -153,10 +152,11 @@ class _Export:
             is_json = self._path.suffix.lower() == ".json"
             file.write(json_text(document) + "\n" if is_json else yaml_text(document))
 
-    def _create(self, path: Path) -> TextIO:
-        file = path.open("x", encoding="utf-8", newline="")
-        self.files.append(path)
-        return file
+    @contextmanager
+    def _create(self, path: Path) -> Iterator[TextIO]:
+        with new_file(path) as file:
+            self.files.append(path)
+            yield file
 
     async def _beside(self, kind: str, **list_hash: str) -> str:
         path = self._path.with_suffix(f".{kind}.jsonl")
