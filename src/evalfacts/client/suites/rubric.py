@@ -8,7 +8,6 @@ from evalfacts.client.files.document import Keys, key_in
 from evalfacts.client.files.table import DOCUMENT_SUFFIXES
 from evalfacts.client.suites.columns import table_file
 from evalfacts.client.suites.convert import Problems, fill, named, refuse
-from evalfacts.client.suites.rubric_sheet import add_rows
 from evalfacts.v1.suite_pb2 import Suite
 
 
@@ -23,6 +22,8 @@ def add_criteria(suite: Suite, document: Document, value: Any, folder: Path, pro
             if " " in file.path.suffix or len(file.path.suffix) < 2:
                 problems.append((keys, "expected a criterion such as {id: …, text: …}, or a rubric's path"))
             if len(problems) == before:
+                from evalfacts.client.suites.rubric_sheet import add_rows  # Most suites have no use for it.
+
                 is_document = file.path.suffix.lower() in DOCUMENT_SUFFIXES and not file.fields
                 sources += _from_document(suite, file.path) if is_document else add_rows(suite, file)
         else:
