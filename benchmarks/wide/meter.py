@@ -23,16 +23,17 @@ class Reading:
     failure: str = ""
 
 
-def read(action: Callable[[], object], server: subprocess.Popen) -> Reading:
+def read(action: Callable[[], object], server: subprocess.Popen, folder: Path) -> Reading:
+    """`folder` tells this server's daemons from those of the others."""
     # This sets the peak back to what is in use now.
     with suppress(OSError):
         Path(f"/proc/{server.pid}/clear_refs").write_text("5")
-    memory, others = _peak_bytes(server.pid), _cpu_of_others()
+    memory, others = _peak_bytes(server.pid), _cpu_of_others(folder)
     own, start = time.process_time(), time.perf_counter()
     result = action()
     seconds, own = time.perf_counter() - start, time.process_time() - own
     peak = max(0, _peak_bytes(server.pid) - memory) + (result if isinstance(result, int) else 0)
-    return Reading(seconds, max(0, _cpu_of_others() - others) + own, peak / 1e6)
+    return Reading(seconds, max(0, _cpu_of_others(folder) - others) + own, peak / 1e6)
 
 
 def watch_memory(process: subprocess.Popen, patience_s: float) -> int:
@@ -55,10 +56,13 @@ def _peak_bytes(pid: int) -> int:
     return 0
 
 
-def _cpu_of_others() -> float:
-    """Of the processes below this one, living or ended, but for the mock."""
+def _cpu_of_others(folder: Path) -> float:
+    """Of this process's children that have ended, and of those that work in the folder, with theirs."""
     seconds = children_cpu()
-    for process in psutil.Process().children(recursive=True):
+    for child in psutil.Process().children():
         with suppress(psutil.NoSuchProcess):
-            seconds += sum(process.cpu_times()[:4]) * ("benchmarks.mock" not in process.cmdline())
+            if Path(child.cwd()).is_relative_to(folder.resolve()):
+                for process in (child, *child.children(recursive=True)):
+                    with suppress(psutil.NoSuchProcess):
+                        seconds += sum(process.cpu_times()[:4])
     return seconds

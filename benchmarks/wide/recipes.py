@@ -21,7 +21,7 @@ FIRST = [
 
 COMMANDS = [
     "--help",
-    "init",
+    "init {new_name}.yaml",
     "local demo",
     "local migrate",
     "local run {tiny_suite_file}",
@@ -37,12 +37,12 @@ COMMANDS = [
     "matrix {run_id} --format json",
     "matrix --suite {published} --runs 50",
     "clusters {run_id}",
-    "promote {run_id}",
+    "promote {run_id} --to {new_name}",
     "attempts {run_id}",
     "attempts {run_id} --format json",
     "show {attempt_id}",
     "evaluations {run_id}",
-    "review {run_id}",
+    "review {run_id} --seed {seed}",
     "calibrate {run_id}",
     "compare {baseline_run_id} {run_id}",
     "compare {baseline_run_id} {run_id} --limit 0 --format json",
@@ -56,8 +56,8 @@ COMMANDS = [
     "catalog list {published} --limit 0",
     "catalog show {published}",
     "catalog history {published}",
-    "catalog export {published} --output exported.yaml",
-    "catalog save {new_suite_file}",
+    "catalog export {published} --output {new_name}.yaml",
+    "catalog save {draft_suite_file}",
     "catalog drafts {drafted} --limit 0",
     "catalog diff {drafted} --limit 0",
     "catalog publish {spare_drafted}",
@@ -73,18 +73,19 @@ COMMANDS = [
     "local serve aggregator --listen 127.0.0.1:0",
 ]
 
+# `run` and `resume` make short runs: they do it by the commands' code, and end as `rejudge` does.
 CALLS = [
-    "evalfacts.run('{suite_file}')",
+    "evalfacts.run('{short_suite_file}')",
     "evalfacts.report('{run_id}')",
     "evalfacts.report('{run_id}').attempts",
     "evalfacts.compare('{baseline_run_id}', '{run_id}')",
     "evalfacts.override('{spare_attempt_id}', 'rule-1', 'VIOLATED', reason='{reason}')",
     "evalfacts.override_from('{run_id}', '{overrides_file}')",
-    "local evalfacts.resume('{paused_run_id}')",
+    "local evalfacts.resume('{short_paused_run_id}')",
     "local evalfacts.cancel('{idle_run_id}')",
 ]
 
-LAST = ["local down {alone}", "local up --web-port 0 {alone}"]
+LAST = ["local down {alone}", "local up --web-port 0 {stopped}"]
 
 # These serve until they are ended, and are timed to their first line.
 SERVERS = ("up", "view", "serve")
@@ -150,6 +151,7 @@ PAGES = {
         f"/runs/{{run_id}}/attempts?{query}"
         for query in ("", "result=fail", "tag=absent", "text=absent", "result=not+counted")
     ],
+    "/runs/{run}/review": ["/runs/{run_id}/review?seed={seed}"],
     "/attempts/{attempt}/judgments/{judgment}": ["{judgment_page}"],
     "/compare": ["/compare?baseline={baseline_run_id}&run={run_id}"],
     "/catalog/suite": ["/catalog/suite?suite={published}&kind=case", "/catalog/suite?suite={drafted}"],
@@ -161,10 +163,10 @@ FORMS = {
     "/runs/{run}/cancel": lambda s: (f"/runs/{s.idle_run_id}/cancel", {}),
     "/runs/{run}/promote": lambda s: (
         f"/runs/{s.run_id}/promote",
-        {"cluster": s.cluster_id, "suite": "kept"},
+        {"cluster": s.cluster_id, "suite": s.new_name},
     ),
     "/attempts/{attempt}/judgments/{judgment}": lambda s: (
-        (page := s.judgment_page),
+        (page := s.judgment_page_of(s.spare_attempt_id)),
         {**s.hidden_fields(page), "status": "PARTIAL", "reason": s.reason},
     ),
     "/catalog/publish": lambda s: ("/catalog/publish", {"suite": s.spare_drafted}),

@@ -1,7 +1,8 @@
 """One shape, served by `evalfacts up`, and what the steps need of it.
 
 A step asks for a property by name, and whatever that takes is done before its clock starts. A cached
-property is shared; a plain one gives something that the step may use up.
+property is shared; a plain one gives something that the step may use up. A step may be taken again,
+and must then have as much to do as the first time.
 """
 
 import asyncio
@@ -89,15 +90,25 @@ class Scene:
     def suite_file(self) -> str:
         return self._write_suite(name=self.suite)
 
-    @cached_property
+    @property
     def changed_suite_file(self) -> str:
         criteria = shapes.suite(self.shape, self._url, self.suite)["criteria"]
-        criteria[1]["check"] = {"contains": "a while"}
+        criteria[1]["check"] = {"regex": f"a while|{self.new_name}"}
         return self._write_suite(name=self.suite, criteria=criteria)
 
     @property
     def new_suite_file(self) -> str:
         return self._write_suite()
+
+    @property
+    def draft_suite_file(self) -> str:
+        """For a step that saves it, and so leaves the drafts that the next steps need."""
+        self.drafted = self.new_name
+        return self._write_suite(name=self.drafted)
+
+    @property
+    def short_suite_file(self) -> str:
+        return self._write_suite(cases="short.csv", n=self.shape.short.n)
 
     @property
     def tiny_suite_file(self) -> str:
@@ -114,8 +125,8 @@ class Scene:
 
     @property
     def overrides_file(self) -> str:
-        attempts = islice(self._attempts, max(2, self.shape.attempts // 100))
-        rows = "".join(f"{attempt},rule-1,VIOLATED,It skips the step.\n" for attempt in attempts)
+        attempts = islice(self._attempts_for_files, max(2, self.shape.attempts // 100))
+        rows = "".join(f"{attempt},rule-0,VIOLATED,It skips the step.\n" for attempt in attempts)
         (self.home.folder / "overrides.csv").write_text(f"attempt_id,criterion_id,status,reason\n{rows}")
         return "overrides.csv"
 
@@ -130,6 +141,10 @@ class Scene:
     @cached_property
     def plan(self) -> planner_pb2.Plan:
         return self.wait(self.read(self.suite_file).plan(self.api))
+
+    @cached_property
+    def short_plan(self) -> planner_pb2.Plan:
+        return self.wait(self.read(self.short_suite_file).plan(self.api))
 
     @cached_property
     def recorded_plan(self) -> planner_pb2.Plan:
@@ -150,8 +165,9 @@ class Scene:
     @cached_property
     def drafted(self) -> str:
         """A suite whose every part is a draft."""
-        self._command("catalog", "save", file := self.new_suite_file)
-        return self.read(file).suite.name
+        name = self.new_name
+        self._command("catalog", "save", self._write_suite(name=name))
+        return name
 
     @property
     def spare_drafted(self) -> str:
@@ -188,8 +204,11 @@ class Scene:
 
     @property
     def paused_run_id(self) -> str:
-        request = executor_pb2.PauseRunRequest(request_id=self.request_id, run_id=self.idle_run_id)
-        return self.wait(self.api.executor.PauseRun(request)).id
+        return self._paused(self.plan_id)
+
+    @property
+    def short_paused_run_id(self) -> str:
+        return self._paused(self.short_plan.id)
 
     @property
     def purged_run_id(self) -> str:
@@ -229,7 +248,10 @@ class Scene:
 
     @property
     def judgment_page(self) -> str:
-        page = self.visit(f"/attempts/{self.spare_attempt_id}")
+        return self.judgment_page_of(self.attempt_id)
+
+    def judgment_page_of(self, attempt_id: str) -> str:
+        page = self.visit(f"/attempts/{attempt_id}")
         return re.findall(r"/attempts/\w+/judgments/\w+", page)[0]
 
     def hidden_fields(self, path: str) -> dict[str, str]:
@@ -238,6 +260,15 @@ class Scene:
     # The rest
 
     reason = "Benchmark"
+
+    @property
+    def new_name(self) -> str:
+        return f"name-{next(self._numbers)}"
+
+    @property
+    def seed(self) -> int:
+        """A new one, since the aggregator keeps the review queues that it has drawn."""
+        return next(self._numbers)
 
     @property
     def request_id(self) -> str:
@@ -250,11 +281,19 @@ class Scene:
         return self.wait(self.api.access.CreateToken(request)).token.id
 
     @property
-    def alone(self) -> str:
-        """Ends `up`, for the steps that it would be in the way of."""
+    def stopped(self) -> str:
+        """Ends `up` and its stack, for the steps that they would be in the way of."""
         self.server.terminate()
         self.server.wait()
+        self.home.stop()
         return ""
+
+    @property
+    def alone(self) -> str:
+        """Leaves the stack running without `up`."""
+        nothing = self.stopped
+        subprocess.run([COMMAND, "runs"], check=True, capture_output=True, **self.home.options)
+        return nothing
 
     def read(self, name: str) -> SuiteFile:
         return SuiteFile.read(self.home.folder / name)
@@ -263,12 +302,22 @@ class Scene:
     def _attempts(self) -> Iterator[str]:
         return iter(self.attempt_ids)
 
+    @cached_property
+    def _attempts_for_files(self) -> Iterator[str]:
+        """Files override another rule, so that the tiny input's attempts last for every round."""
+        return iter(self.attempt_ids)
+
     async def _connect(self) -> Connection:
         return Connection(replace(self.home.settings, addresses=dict.fromkeys(SERVICES, self.address)))
 
     async def _start(self, plan_id: str, pool: str = "") -> str:
         request = executor_pb2.StartRunRequest(request_id=self.request_id, plan_id=plan_id, pool=pool)
         return (await self.api.executor.StartRun(request)).id
+
+    def _paused(self, plan_id: str) -> str:
+        run_id = self.wait(self._start(plan_id, IDLE_POOL))
+        request = executor_pb2.PauseRunRequest(request_id=self.request_id, run_id=run_id)
+        return self.wait(self.api.executor.PauseRun(request)).id
 
     def _finished(self, index: int) -> str:
         """Counted from the oldest. Runs that earlier steps have made will do."""
@@ -281,7 +330,7 @@ class Scene:
         return self._finished(index)
 
     def _write_suite(self, **changes: object) -> str:
-        name = f"suite-{next(self._numbers)}"
+        name = self.new_name
         suite = shapes.suite(self.shape, self._url, name) | changes
         (self.home.folder / f"{name}.json").write_text(json.dumps(suite))
         return f"{name}.json"

@@ -3,7 +3,7 @@
 import csv
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks import job
@@ -25,6 +25,13 @@ class Shape:
     @property
     def attempts(self) -> int:
         return self.cases * self.n
+
+    @property
+    def short(self) -> "Shape":
+        """With a tenth of the attempts."""
+        if self.n > self.cases:
+            return replace(self, n=_part(self.n, 0.1))
+        return replace(self, cases=_part(self.cases, 0.1))
 
 
 def _part(full: int, share: float, least: int = 1) -> int:
@@ -68,11 +75,15 @@ def suite(shape: Shape, url: str, name: str) -> dict:
 
 
 def write_tables(shape: Shape, folder: Path) -> None:
-    """The cases; the same with promptfoo's assertions; and a log of answers, with a snapshot."""
+    """The cases; fewer; all with promptfoo's assertions; and a log of answers, with a snapshot."""
     question = "Hello, how long do I have to return order {}, which I placed last week?".format
-    for name, column, cell in (("cases", "expected", "30 days"), ("asserted", "__expected", "contains: {}")):
+    for name, cases, column, cell in (
+        ("cases", shape.cases, "expected", "30 days"),
+        ("short", shape.short.cases, "expected", "30 days"),
+        ("asserted", shape.cases, "__expected", "contains: {}"),
+    ):
         with (folder / f"{name}.csv").open("w", newline="") as file:
-            rows = ([f"case-{n}", question(n), cell.format(n), f"shop-{n % 3}"] for n in range(shape.cases))
+            rows = ([f"case-{n}", question(n), cell.format(n), f"shop-{n % 3}"] for n in range(cases))
             csv.writer(file).writerows([["id", "input", column, "channel"], *rows])
     with (folder / "log.jsonl").open("w") as log, (folder / "blocks.jsonl").open("w") as blocks:
         for number in range(shape.attempts):

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 
 from google.protobuf import descriptor_pool, message_factory
@@ -17,14 +17,16 @@ from typer.main import get_command
 import evalfacts
 from benchmarks.home import COMMAND
 from benchmarks.wide import recipes
-from benchmarks.wide.meter import watch_memory
+from benchmarks.wide.meter import Reading, read, watch_memory
 from benchmarks.wide.scene import PATIENCE_S, Scene
 from evalfacts.cli.main import app
 from evalfacts.client.api import Api, pages
+from evalfacts.errors import Refused
 from evalfacts.web.routes import ROUTES
 
 # Does what is timed. If that is a process of its own, it gives its peak bytes.
 Action = Callable[[], object]
+_TRIES, _TRIES_S = 3, 1
 
 
 class Failed(Exception):
@@ -37,15 +39,28 @@ class Step:
     prepare: Callable[[Scene], Action]
 
     @property
-    def tries(self) -> int:
-        """What only reads is tried again, since PostgreSQL's work in the background can spoil a reading."""
-        return 3 if re.match(r"GET |\w+\.(Get|List|BatchGet|Compare)", self.name) else 1
+    def only_reads(self) -> bool:
+        return bool(re.match(r"GET |\w+\.(Get|List|BatchGet|Compare)", self.name))
+
+    def take(self, scene: Scene) -> Reading:
+        """A quick read gets the best of a few tries: a cold cache or PostgreSQL's chores can swamp one."""
+        tries: list[Reading] = []
+        try:
+            for _ in range(_TRIES if self.only_reads else 1):
+                tries.append(read(self.prepare(scene), scene.server, scene.home.folder))
+                if sum(reading.seconds for reading in tries) > _TRIES_S:
+                    break
+        except (Failed, Refused, OSError, subprocess.CalledProcessError) as error:
+            return Reading(failure=" ".join(str(error).split()) or "timed out")
+        return replace(min(tries, key=lambda reading: reading.seconds), megabytes=tries[0].megabytes)
 
 
 def all_steps() -> list[Step]:
     many_runs = Step("many runs", lambda s: partial(_make_runs, s, s.plan_id))
     early = map(_process_step, recipes.FIRST + recipes.COMMANDS + recipes.CALLS)
-    return [many_runs, *early, *_page_steps(), *_rpc_steps(), *map(_process_step, recipes.LAST)]
+    # Reads go first, so that they share one set of drafts with a step that uses it up.
+    served = sorted([*_page_steps(), *_rpc_steps()], key=lambda step: not step.only_reads)
+    return [many_runs, *early, *served, *map(_process_step, recipes.LAST)]
 
 
 def without_a_recipe() -> list[str]:
