@@ -98,6 +98,7 @@ def _key(suite: str, kind: int = ITEM_KIND_SUITE) -> dict:
 # A request's fields. Without an entry, or besides it, a field is given the Scene's property of its name.
 REQUESTS = {
     "GetBreakdown": lambda s: {"field": "channel"},
+    "GetChanges": lambda s: {"run_id": s.rejudged_run_id},
     "ListCaseResults": lambda s: {"worst_first": True},
     "ListMatrixRows": lambda s: {"worst_first": True},
     "ListHistoryRows": lambda s: {"suite": s.published, "run_count": 50},
@@ -130,7 +131,7 @@ REQUESTS = {
         "slots": [{"case_index": s.shape.cases - 1, "slot": s.shape.n - 1}],
     },
     "BatchGetSnapshotBlocks": lambda s: {"plan_id": s.recorded_plan.id, "block_ids": ["block-1"]},
-    "SaveDraft": lambda s: {"criteria": [{"id": "brief", "text": "It is brief."}]},
+    "SaveDraft": lambda s: {"criteria": [{"id": s.new_name, "text": "It is brief."}]},
     "GetDraft": lambda s: _key(s.drafted),
     "ListDrafts": lambda s: _key(s.drafted, ITEM_KIND_CASE),
     "PublishDraft": lambda s: _key(s.spare_drafted),

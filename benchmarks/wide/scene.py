@@ -199,6 +199,15 @@ class Scene:
         return self._finished(2)
 
     @property
+    def rejudged_run_id(self) -> str:
+        request = judge_pb2.ListEvaluationsRequest(run_id=self.run_id)
+        if len(self.wait(self.api.judge.ListEvaluations(request)).evaluations) < 2:
+            rejudge = judge_pb2.RejudgeRequest(request_id=self.request_id, run_id=self.run_id, all=True)
+            self.wait(self.api.judge.Rejudge(rejudge))
+            self.wait(self.settled(self.run_id))
+        return self.run_id
+
+    @property
     def idle_run_id(self) -> str:
         return self.wait(self._start(self.plan_id, IDLE_POOL))
 
