@@ -228,14 +228,16 @@ async def test_fresh_is_asked_before_every_send(serve, endpoint):
 
 async def test_a_proxy_is_used_except_for_loopback_and_no_proxy(serve, endpoint, monkeypatch):
     proxy, direct = await serve(lambda call: {}), await serve(lambda call: {})
-    monkeypatch.setenv("http_proxy", proxy.url)
+    proxy_url = proxy.url.replace("://", "://me:hunter2@")
+    monkeypatch.setenv("http_proxy", proxy_url)
     monkeypatch.setenv("no_proxy", "inside.test")
     assert Target("http://inside.test", HttpAgent()).first_hop == ("inside.test", 80)
     # Checked before the call, so that only our own proxy is ever dialled.
-    assert Target("http://agent.test", HttpAgent()).proxy == proxy.url
+    assert Target("http://agent.test", HttpAgent()).proxy == proxy_url
     assert (await post(endpoint("http://agent.test/chat"))).ok
     assert (await post(endpoint(direct.url))).ok
     assert ([call.request.host for call in proxy.calls], len(direct.calls)) == (["agent.test"], 1)
+    assert proxy.calls[0].request.headers["proxy-authorization"] == "Basic bWU6aHVudGVyMg=="
 
 
 async def test_preflight_connects_and_sends_no_request(raw_server, monkeypatch):

@@ -2,8 +2,10 @@
 
 import asyncio
 import gzip
+import random
 import time
 import zlib
+from itertools import pairwise
 
 import pytest
 
@@ -52,13 +54,15 @@ BROKEN = {
     "chunk size": (CHUNKED + chunk(EVENT), b"no length\r\n"),
     "chunk too long": (CHUNKED + chunk(EVENT), b"1\r\nabc\r\n"),
     "trailer": (CHUNKED + chunk(EVENT), b"0\r\nno colon\r\n\r\n"),
-    "trailer too long": (CHUNKED + chunk(EVENT), b"0\r\nx: " + b"a" * 70_000 + b"\r\n\r\n"),
+    "trailer too long": (CHUNKED + chunk(EVENT), b"0\r\nx: " + b"a" * 2_000_000),
     "gzip": (b"content-encoding: gzip\r\ncontent-length: 18\r\n\r\n" + ZIPPED[:10], b"\xff" * 8),
     "gzip checksum": (b"content-encoding: gzip\r\n" + CHUNKED + chunk(ZIPPED[:-8]), chunk(b"\0" * 8)),
     "gzip after a chunk's end": (
         b"content-encoding: gzip\r\n" + CHUNKED + chunk(ZIPPED[:-8])[:-2],
         b"\r\n" + chunk(b"\0" * 8),
     ),
+    "gzip cut short": (b"content-encoding: gzip\r\n" + CHUNKED + chunk(ZIPPED[:-4]), b"0\r\n\r\n"),
+    "an encoding that was not asked for": (b"content-encoding: br\r\n" + CHUNKED, chunk(EVENT)),
     "deflate cut short": (
         b"content-encoding: deflate\r\n" + CHUNKED + chunk(zlib.compress(EVENT)[:-6]),
         b"0\r\n\r\n",
@@ -99,6 +103,55 @@ async def test_a_call_ends_when_its_endpoint_is_closed_under_it(raw_server, endp
     await asyncio.sleep(0.1)
     await agent.close()
     assert (await call).failure is Failure.CONNECTION_BROKEN
+
+
+WHOLE = {
+    "by its length": reply(EVENT),
+    "in chunks": b"HTTP/1.1 200 OK\r\n"
+    + CHUNKED
+    + chunk(EVENT[:3])
+    + chunk(EVENT[3:])
+    + b"0\r\nx: 1\r\n\r\n",
+    "up to a hang-up": b"HTTP/1.0 200 OK\r\n\r\n" + EVENT,
+    "in gzip": b"HTTP/1.0 200 OK\r\nContent-Encoding: GZIP \r\n\r\n" + ZIPPED,
+    "in deflate": b"HTTP/1.0 200 OK\r\ncontent-encoding: deflate\r\n\r\n" + zlib.compress(EVENT),
+    "after an interim reply": b"HTTP/1.1 103 Hints\r\ncontent-encoding: gzip\r\n\r\n" + reply(EVENT),
+    "with bare line feeds": b"HTTP/1.1 200 OK\ncontent-length: 11\n\n" + EVENT,
+    "with junk after it": reply(EVENT) + b"\0junk",
+}
+
+
+@pytest.mark.parametrize("form", WHOLE)
+async def test_a_reply_is_the_same_wherever_it_is_cut(raw_server, endpoint, form):
+    whole, cuts = WHOLE[form], random.Random(form)
+
+    async def respond(reader, writer):
+        places = [0, *sorted(cuts.sample(range(len(whole)), len(server.requests) - 1)), len(whole)]
+        for start, end in pairwise(places):
+            writer.write(whole[start:end])
+            await asyncio.sleep(0.002)
+
+    server = await raw_server(respond)
+    for number in range(12):
+        server.ended.clear()
+        exchange = await post(endpoint(f"{server.url}/{number}"))
+        assert (exchange.status, exchange.failure, exchange.text) == (200, None, EVENT.decode())
+        await server.ended.wait()
+
+
+async def test_each_call_on_a_connection_has_its_own_time(raw_server, endpoint):
+    async def respond(reader, writer):
+        for delay_s in (0, 1.3):
+            await asyncio.sleep(delay_s)
+            writer.write(reply(b"in time"))
+            await reader.readuntil(b"{}")
+        await reader.read()
+
+    server = await raw_server(respond)
+    agent = endpoint(server.url)
+    exchanges = [await post(agent, timeout_s) for timeout_s in (0.9, 30, 0.2)]
+    assert ([each.failure for each in exchanges], server.connections) == ([None, None, Failure.TIMEOUT], 1)
+    assert 200 <= exchanges[2].latency_ms < 10_000
 
 
 STRAY = {
