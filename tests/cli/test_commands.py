@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.cli import COMMAND
 from tests.support.mock_server import chat, hang, verdict
+from tests.support.waiting import until
 
 JSON = ("--format", "json")
 
@@ -157,6 +158,24 @@ async def test_a_resume_that_could_not_be_judged_is_refused_until_the_run_has_a_
     assert (rejudged.json()["state"], len(agent.calls)) == ("paused", calls)
     resumed = await cli("resume", "latest", *JSON)
     assert (resumed.returncode, resumed.json()["passed"], len(agent.calls)) == (0, 2, calls + 2)
+
+
+async def test_a_killed_run_whose_judge_has_moved_can_be_finished(cli, serve, tmp_path):
+    agent, gone, other = await serve(lambda call: hang()), await serve(verdict), await serve(verdict)
+    judged = {"judge": {"base_url": gone.url, "model": "m"}, "criteria": [{"id": "kind", "text": "Is kind."}]}
+    short_lease = {"EVALFACTS_LEASE_S": 1}
+    process = await cli.start("run", write_suite(tmp_path, agent, **judged), env=short_lease)
+    await until(lambda: len(agent.calls) == 2)
+    process.kill()
+    await gone.stop()
+    await asyncio.sleep(1)  # its lease
+    agent.script = lambda call: {"answer": "ok"}
+
+    assert "rejudge --set judge.base_url=" in (await cli("resume", "latest")).stderr
+    rejudged = await cli("rejudge", "latest", "--set", f"judge.base_url={other.url}", *JSON, env=short_lease)
+    assert rejudged.json()["state"] == "paused"
+    resumed = await cli("resume", "latest", "--replace-unknown", *JSON, env=short_lease)
+    assert (resumed.returncode, resumed.json()["passed"]) == (0, 2)
 
 
 async def test_a_second_signal_quits_at_once_and_cancel_seals_what_is_left(cli, serve, tmp_path):

@@ -21,11 +21,11 @@ from evalfacts.v1.judge_pb2 import (
     JudgmentSet,
 )
 from evalfacts.v1.planner_pb2 import Plan
-from evalfacts.v1.suite_pb2 import Case
+from evalfacts.v1.suite_pb2 import Case, Criterion
 from evalfacts_judge.asking import Asking, Open
 from evalfacts_judge.checkers import CHECKERS
 from evalfacts_judge.checkers.python import Functions
-from evalfacts_judge.checkers.running import Checks
+from evalfacts_judge.checkers.running import Checks, Program
 from evalfacts_judge.citation_judging import CitationJudging
 from evalfacts_judge.decision import excerpt, not_applicable, pending
 from evalfacts_judge.model import evidence
@@ -168,8 +168,8 @@ class Judging:
                 await self._citations.check_integrity(sheet, criterion)
             elif rule.id == rubric.CITATION_SUPPORT:
                 await self._citations.judge_support(sheet, criterion)
-            elif not rule.needs_model:
-                await self._check(sheet, rule, unscoped)
+            elif rule.program:
+                await self._check(sheet, criterion, rule.program, unscoped)
             else:
                 if not shared:
                     expected = values.get("expected", "")
@@ -184,10 +184,10 @@ class Judging:
                     fill(blank, _NO_INTENT)
         await self._asking.assess(sheet, questions, shared)
 
-    async def _check(self, sheet: Sheet, rule: Rule, unscoped: bool) -> None:
-        criterion, evaluator = rule.criterion, _CHECKERS.get(rule.kind, RUBRIC)
-        basis = basis_hash(rule.check_as_rendered(sheet.values), sheet.reply_hash)
-        if rule.kind == rubric.PYTHON:
+    async def _check(self, sheet: Sheet, criterion: Criterion, program: Program, unscoped: bool) -> None:
+        evaluator = _CHECKERS.get(program.kind, RUBRIC)
+        basis = basis_hash(program.basis(sheet.values), sheet.reply_hash)
+        if program.kind == rubric.PYTHON:
             evaluator = evaluator._replace(
                 version=await self._checks.functions.version(criterion.check.value)
             )
@@ -196,7 +196,7 @@ class Judging:
         if unscoped:
             fill(blank, _NO_INTENT)
         elif not sheet.earlier.reuse(blank):
-            fill(blank, await self._checks.run(rule.program, sheet.attempt, sheet.values))
+            fill(blank, await self._checks.run(program, sheet.attempt, sheet.values))
 
     def _leave_pending(self, sheet: Sheet, rules: list[Rule], note: str) -> None:
         begun = {judgment.criterion_id for judgment in sheet.made.judgments}

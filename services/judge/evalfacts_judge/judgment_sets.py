@@ -19,7 +19,7 @@ from evalfacts.v1.judge_pb2 import (
     ListJudgmentsResponse,
 )
 from evalfacts_judge.bindings import Inherited, basis_of
-from evalfacts_judge.openings import WHOLE_CALLS
+from evalfacts_judge.openings import WHOLE_CALLS, WHOLE_CALLS_BYTES
 from evalfacts_judge.tables import REVISED, evaluation_states, evaluations, judgment_sets
 
 _c = judgment_sets.c
@@ -42,7 +42,7 @@ async def page(db: Database, evaluation_id: str, request: ListJudgmentsRequest) 
         query = query.where(_c.has_lapsed)
     if request.revised_only:
         query = query.where(REVISED)
-    weight = func.octet_length(_c.body) + (func.octet_length(WHOLE_CALLS) if request.calls else 0)
+    weight = func.octet_length(_c.body) + (WHOLE_CALLS_BYTES if request.calls else 0)
     rows, token = await read_page(db, query, request, keys=[sequence], weight=weight)
     response = ListJudgmentsResponse(next_page_token=token)
     for row in rows:

@@ -16,6 +16,9 @@ WHOLE_CALLS = case(
     (_c.opening_at.is_(None), _c.calls),
     else_=func.overlay(_c.calls, _OPENING.scalar_subquery(), _c.opening_at + 1, 0, type_=LargeBinary),
 )
+WHOLE_CALLS_BYTES = func.octet_length(_c.calls) + func.coalesce(
+    _OPENING.with_only_columns(func.octet_length(openings.c.body)).scalar_subquery(), 0
+)
 
 
 def cut_opening(logs: Sequence[CallLog | None]) -> tuple[bytes | None, list[bytes], list[int | None]]:

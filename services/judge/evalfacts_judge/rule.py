@@ -18,20 +18,13 @@ class Rule:
         self.needs_model = rubric.needs_model(criterion)
         # With no field filled and nothing suggested, whatever else could exempt it does.
         self._always_applies = not self.is_scoped and not self._exemption(Attempt(), {}, None)
-        check = criterion.check
-        self.kind = check.kind
-        self._check = (check.kind, check.value, check.field, check.extract, criterion.target)
-        self.program = Program(criterion)
+        self.program = None if self.needs_model else Program(criterion)
         is_fixed = not fields_named(criterion.text) and not evidence.has_own_evidence(criterion)
         self._question = self._worded(Attempt(), {}) if is_fixed and self.needs_model else None
 
     def exemption(self, attempt: Attempt, values: Mapping[str, str], intent: str | None) -> str:
         """Why it does not apply to an attempt, or ""."""
         return "" if self._always_applies else self._exemption(attempt, values, intent)
-
-    def check_as_rendered(self, values: Mapping[str, str]) -> tuple[object, ...]:
-        """All that a program's judgment depends on, beside the reply."""
-        return (*self._check, list(map(values.get, self.program.named)))
 
     def question(self, attempt: Attempt, values: Mapping[str, str]) -> Question:
         return self._question or self._worded(attempt, values)

@@ -15,6 +15,7 @@ from evalfacts.v1.executor_pb2 import (
     RUN_STATE_SEALED,
     CancelRunRequest,
     GetRunRequest,
+    PauseRunRequest,
     ResumeRunRequest,
     Run,
     StartRunRequest,
@@ -52,7 +53,7 @@ async def resume_run(session: Session, run_id: str, replace_unknown: bool, say: 
         raise Refused(message, reason="RUN_SEALED", code="FAILED_PRECONDITION")
     # A run that remote workers are busy with goes on regardless, and is only being watched again.
     if session.pool or run.state != RUN_STATE_RUNNING or not run.attended:
-        await check_resume(api, run)
+        await _check_or_pause(api, run)
     if run.state != RUN_STATE_SEALED:
         run = await api.executor.ResumeRun(
             ResumeRunRequest(
@@ -65,6 +66,16 @@ async def resume_run(session: Session, run_id: str, replace_unknown: bool, say: 
     await take_over_judging(session, run)
     say(f"Resuming run {run.id}, with {run.attempts.product:,} of {run.planned:,} attempts made")
     return run
+
+
+async def _check_or_pause(api: Api, run: Run) -> None:
+    try:
+        await check_resume(api, run)
+    except Refused:
+        # Its command was killed. Only once it is paused can a rejudge give it another judge.
+        if run.state == RUN_STATE_RUNNING and not run.attended:
+            await api.executor.PauseRun(PauseRunRequest(request_id=uuid4().hex, run_id=run.id))
+        raise
 
 
 async def cancel_run(api: Api, run_id: str, say: Say) -> Run:

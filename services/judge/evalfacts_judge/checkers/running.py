@@ -37,20 +37,25 @@ class Program:
     """A criterion's check. One that names no field of the case is parsed once."""
 
     def __init__(self, criterion: Criterion) -> None:
-        self.id, self.check = criterion.id, criterion.check
-        self.named = fields_named(f"{self.check.value} {self.check.extract}")
-        self._checker, self._path = CHECKERS.get(self.check.kind), self.check.field
+        check = self.check = criterion.check
+        self.id, self.kind, self._path = criterion.id, check.kind, check.field
+        self._checker, self._named = CHECKERS.get(self.kind), fields_named(f"{check.value} {check.extract}")
+        self._written = (check.kind, check.value, check.field, check.extract, criterion.target)
         self._reads_suggestions = not self._path and criterion.target == TARGET_SUGGESTED_QUESTIONS
         self._parsed: tuple[Any, Any] | None = None
+
+    def basis(self, values: Mapping[str, str]) -> tuple[object, ...]:
+        """All that its judgment depends on, beside the reply."""
+        return (*self._written, list(map(values.get, self._named)))
 
     def decide(self, attempt: Attempt, values: Mapping[str, str]) -> Decision:
         """Call it inside patterns.within. Raises BadCheck and TimeoutError."""
         if (checker := self._checker) is None:
-            raise BadCheck(f"there is no checker {quoted(self.check.kind)}")
+            raise BadCheck(f"there is no checker {quoted(self.kind)}")
         if not (parsed := self._parsed):
-            operand = operand_of(self.check, values if self.named else {})
+            operand = operand_of(self.check, values if self._named else {})
             parsed = operand.extract, checker.parse(operand)
-            self._parsed = None if self.named else parsed
+            self._parsed = None if self._named else parsed
         extract, wanted = parsed
         readings = self._readings(attempt, checker.every_turn)
         if not readings:

@@ -42,17 +42,21 @@ class Route:
 
     @cached_property
     def _request(self) -> aiohttp.ClientRequest:
-        """Once it has connected, it has the headers of the host and of its proxy."""
         proxy = URL(self._proxy) if self._proxy else None
         return aiohttp.ClientRequest("POST", URL(self._url), headers={"accept-encoding": "gzip"}, proxy=proxy)
 
-    def head(self, headers: Mapping[str, str]) -> bytes:
-        """A request up to the value of its content-length. Target has refused line breaks in `headers`."""
+    @cached_property
+    def _head(self) -> tuple[str, dict[str, str]]:
+        """Only after connecting, which adds the proxy's password to a request that it relays."""
         request = self._request
         path = request.url if request.proxy and not request.is_ssl() else request.url.raw_path_qs
-        merged = {name.lower(): value for name, value in (*request.headers.items(), *headers.items())}
-        lines = "".join(f"{name}: {value}\r\n" for name, value in merged.items() if name != "content-length")
-        return f"POST {path} HTTP/1.1\r\n{lines}content-length: ".encode()
+        return f"POST {path} HTTP/1.1", {name.lower(): value for name, value in request.headers.items()}
+
+    def request(self, headers: Mapping[str, str], body: bytes) -> bytes:
+        """The names are in lower case, and Target has refused any header with a line break."""
+        line, own = self._head
+        fields = {**own, **headers, "content-length": str(len(body))}
+        return "\r\n".join([line, *map(": ".join, fields.items()), "\r\n"]).encode() + body
 
     def reuse(self) -> Wire | None:
         while self._idle:

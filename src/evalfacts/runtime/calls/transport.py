@@ -27,8 +27,6 @@ _REQUEST_IDS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-request
 class Transport:
     def __init__(self, target: Target) -> None:
         self._target, self._route = target, Route.join(target.url, target.proxy)
-        # The last request's, which are mostly the next one's too.
-        self._headers, self._head = _NO_HEADERS, b""
 
     async def send(
         self,
@@ -52,11 +50,9 @@ class Transport:
                 return Exchange(failure=Failure.NOT_SENT, error=cause), _NO_HEADERS
             if not wire.is_open:
                 return self._not_connected(OSError("it closed before the request was sent")), _NO_HEADERS
-            if headers != self._headers:
-                self._headers, self._head = headers, self._route.head(headers)
             response, start = Response(stream), time.perf_counter()
             # From here on, the endpoint may have acted.
-            await wire.ask(b"%b%d\r\n\r\n%b" % (self._head, len(body), body), response, timeout_s)
+            await wire.ask(self._route.request(headers, body), response, timeout_s)
         except BaseException:
             wire.close()
             raise
