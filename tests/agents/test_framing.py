@@ -16,6 +16,7 @@ from evalfacts.v1.executor_pb2 import OUTCOME_UNKNOWN
 CHUNKED = b"transfer-encoding: chunked\r\n\r\n"
 EVENT = b"data: one\n\n"
 ZIPPED = gzip.compress(EVENT)
+TWO_MEMBERS = gzip.compress(EVENT[:4]) + gzip.compress(EVENT[4:])
 
 
 class UntilDone(Stream):
@@ -62,6 +63,7 @@ BROKEN = {
         b"\r\n" + chunk(b"\0" * 8),
     ),
     "gzip cut short": (b"content-encoding: gzip\r\n" + CHUNKED + chunk(ZIPPED[:-4]), b"0\r\n\r\n"),
+    "gzip with no data": (b"content-encoding: gzip\r\n" + CHUNKED + chunk(ZIPPED[:10]), b"0\r\n\r\n"),
     "an encoding that was not asked for": (b"content-encoding: br\r\n" + CHUNKED, chunk(EVENT)),
     "deflate cut short": (
         b"content-encoding: deflate\r\n" + CHUNKED + chunk(zlib.compress(EVENT)[:-6]),
@@ -114,6 +116,7 @@ WHOLE = {
     + b"0\r\nx: 1\r\n\r\n",
     "up to a hang-up": b"HTTP/1.0 200 OK\r\n\r\n" + EVENT,
     "in gzip": b"HTTP/1.0 200 OK\r\nContent-Encoding: GZIP \r\n\r\n" + ZIPPED,
+    "in two members": b"HTTP/1.0 200 OK\r\ncontent-encoding: gzip\r\n\r\n" + TWO_MEMBERS + b"\r\n",
     "in deflate": b"HTTP/1.0 200 OK\r\ncontent-encoding: deflate\r\n\r\n" + zlib.compress(EVENT),
     "after an interim reply": b"HTTP/1.1 103 Hints\r\ncontent-encoding: gzip\r\n\r\n" + reply(EVENT),
     "with bare line feeds": b"HTTP/1.1 200 OK\ncontent-length: 11\n\n" + EVENT,
@@ -154,6 +157,41 @@ async def test_each_call_on_a_connection_has_its_own_time(raw_server, endpoint):
     assert 200 <= exchanges[2].latency_ms < 10_000
 
 
+@pytest.mark.parametrize(
+    ("status", "ending", "failure"),
+    [(413, "reset", None), (413, "half-close", None), (200, "reset", Failure.CONNECTION_BROKEN)],
+)
+async def test_a_refusal_stands_though_the_request_was_not_read(endpoint, status, ending, failure):
+    class Hasty(asyncio.Protocol):
+        def connection_made(self, transport):
+            self.transport = transport
+
+        def data_received(self, data):
+            self.transport.pause_reading()
+            self.transport.write(b"HTTP/1.0 %d No\r\n\r\ntoo large" % status)
+            loop.call_later(0.1, self.transport.abort if ending == "reset" else self.transport.write_eof)
+            accepted.append(self.transport)
+
+    loop, accepted = asyncio.get_running_loop(), []
+    async with await loop.create_server(Hasty, "127.0.0.1", 0) as server:
+        agent = endpoint(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+        exchange = await agent.post(b"a" * 20_000_000, timeout_s=10)
+        accepted[0].abort()
+    assert (exchange.status, exchange.failure) == (status, failure)
+    assert exchange.text == ("" if failure else "too large")
+
+
+async def test_a_call_is_made_though_keep_alive_ends_during_its_lease_check(serve, endpoint):
+    async def renewing():
+        await asyncio.sleep(0.3)
+        return True
+
+    agent = endpoint((await serve(lambda call: {})).url)
+    await post(agent)
+    await asyncio.sleep(0.8)
+    assert (await post(agent, fresh=renewing)).ok
+
+
 STRAY = {
     "a letter": b"H",
     "part of a status line": b"HTTP/1.1 50",
@@ -180,7 +218,8 @@ async def test_a_connection_with_stray_bytes_is_not_used_again(raw_server, endpo
         writer.write(reply(b"on the first connection"))
 
     async def say_it():
-        writers[0].write(STRAY[stray])
+        if server.connections == 1:
+            writers[0].write(STRAY[stray])
         await asyncio.sleep(0.02)
         return True
 
@@ -192,7 +231,5 @@ async def test_a_connection_with_stray_bytes_is_not_used_again(raw_server, endpo
     elif when == "idle and unread":
         writers[0].write(STRAY[stray])
         time.sleep(0.02)  # noqa: ASYNC251 (a busy event loop has not read them yet)
-    elif when == "during the lease check":
-        assert (await post(agent, fresh=say_it)).failure is Failure.NO_CONNECTION
-    second = await post(agent)
+    second = await post(agent, fresh=say_it if when == "during the lease check" else None)
     assert (second.ok, second.text, server.connections) == (True, "call 2", 2)

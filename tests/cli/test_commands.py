@@ -171,7 +171,7 @@ async def test_a_killed_run_whose_judge_has_moved_can_be_finished(cli, serve, tm
     await asyncio.sleep(1)  # its lease
     agent.script = lambda call: {"answer": "ok"}
 
-    assert "rejudge --set judge.base_url=" in (await cli("resume", "latest")).stderr
+    assert "judge.base_url: cannot connect" in (await cli("resume", "latest")).stderr
     rejudged = await cli("rejudge", "latest", "--set", f"judge.base_url={other.url}", *JSON, env=short_lease)
     assert rejudged.json()["state"] == "paused"
     resumed = await cli("resume", "latest", "--replace-unknown", *JSON, env=short_lease)

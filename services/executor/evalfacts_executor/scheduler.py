@@ -7,13 +7,10 @@ from typing import Any
 from sqlalchemy import JSON, bindparam, case, column, func, select, text, update
 
 from evalfacts.rules.outline import outline
-from evalfacts.runtime.events.bus import advanced_subject
-from evalfacts.runtime.events.outbox import enqueue
 from evalfacts.runtime.faults import describe, may_pass, report_set_aside
 from evalfacts.runtime.service import Runtime
 from evalfacts.runtime.storage.database import AnyRow
 from evalfacts.runtime.work.lease import is_orphan
-from evalfacts.v1.events_pb2 import Advanced
 from evalfacts.v1.executor_pb2 import OUTCOME_UNKNOWN, Attempt
 from evalfacts_executor.attempts import OUTCOME_WORDS
 from evalfacts_executor.runs import set_aside
@@ -131,7 +128,3 @@ async def _seal_lost(
         attempt.outcome, attempt.rule, attempt.error_code = OUTCOME_UNKNOWN, "executor_lost", "executor_lost"
         attempt.error = "The executor stopped after it had committed to this call."
     await step(runtime, run_id, attempts)
-    # The run's own pool may have died with it, and then no judge would hear of these attempts.
-    subject = advanced_subject(runtime.name, runtime.settings.pools[0])
-    await runtime.db.rows(enqueue(subject, Advanced(project=project, run_id=run_id)))
-    runtime.outbox.notify()

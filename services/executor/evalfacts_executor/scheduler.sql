@@ -261,6 +261,10 @@ begin
         perform save(s);
         if (s.last_sequence, s.state) <> (before.last_sequence, before.state) then
             perform announce(r, s.pool);
+            -- Another pool's executor has sealed lost calls. The run's judge may have died with them.
+            if s.pool <> all(p_pools) then
+                perform announce(r, p_pools[1]);
+            end if;
         end if;
     end if;
 end $$;

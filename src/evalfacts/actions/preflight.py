@@ -26,8 +26,7 @@ async def check_rejudge(api: Api, plan: Plan) -> None:
 async def check_resume(api: Api, run: Run) -> None:
     """Not the agent: an outage or a bad key there only pauses the run again."""
     if faults := await _judging_faults(api, await judging_plan(api, run)):
-        advice = "If the judge has moved, `rejudge --set judge.base_url=…` first."
-        message = f"Run {run.id} could not be judged, so it was not resumed. {advice}"
+        message = f"Run {run.id} could not be judged, so it was not resumed."
         raise Refused(message, reason="PREFLIGHT_FAILED", faults=faults)
 
 

@@ -17,7 +17,7 @@ _REMARK = re.compile(
     r"|(last)?(created|added|updated|modified|reviewed)(at|on|by)?|备注|備註|负责人|負責人"
 )
 _RED_LINE = re.compile(
-    r"red(line|flag)|critical|sever|block(er|ing)|fatal|veto|must|mandatory|[红紅][线線]|否[决決]"
+    r"red(line|flag)|critical|sever|block(er|ing)|fatal|veto|^must|mandatory|[红紅][线線]|否[决決]"
 )
 _TOTAL = re.compile(
     r"((grand|sub)[ -]?)?totals?( score| points| weight)?|sum|[合总小共]计|总分|[合總小]計", re.IGNORECASE

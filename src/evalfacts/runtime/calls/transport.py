@@ -39,23 +39,25 @@ class Transport:
         """The exchange and the reply's headers."""
         # A batch's requests are all made before the first is written, so they cost the system fewer wake-ups.
         await asyncio.sleep(0)
-        try:
-            wire = self._route.reuse() or await self._route.connect(timeout_s)
-        except Exception as error:
-            return self._not_connected(error), _NO_HEADERS
-        try:
-            if fresh and not await fresh():
+        while True:
+            try:
+                wire = self._route.reuse() or await self._route.connect(timeout_s)
+            except Exception as error:
+                cause = f"cannot connect to {self._target.name}: {self._cause(error)}"
+                return Exchange(failure=Failure.NO_CONNECTION, error=cause), _NO_HEADERS
+            try:
+                if fresh and not await fresh():
+                    wire.close()
+                    cause = "the call was withdrawn before it was sent"
+                    return Exchange(failure=Failure.NOT_SENT, error=cause), _NO_HEADERS
+                if wire.is_open:  # It can have closed only if `fresh` had to wait.
+                    response, start = Response(stream), time.perf_counter()
+                    # From here on, the endpoint may have acted.
+                    await wire.ask(self._route.request(headers, body), response, timeout_s)
+                    break
+            except BaseException:
                 wire.close()
-                cause = "the call was withdrawn before it was sent"
-                return Exchange(failure=Failure.NOT_SENT, error=cause), _NO_HEADERS
-            if not wire.is_open:
-                return self._not_connected(OSError("it closed before the request was sent")), _NO_HEADERS
-            response, start = Response(stream), time.perf_counter()
-            # From here on, the endpoint may have acted.
-            await wire.ask(self._route.request(headers, body), response, timeout_s)
-        except BaseException:
-            wire.close()
-            raise
+                raise
         exchange = self._read(response, timeout_s)
         exchange.latency_ms = (time.perf_counter() - start) * 1000
         self._route.keep(wire)
@@ -63,12 +65,6 @@ class Transport:
             # The caller frees this call's permit next, so the endpoint must see the hang-up first.
             await asyncio.sleep(0)
         return exchange, response.headers
-
-    def _not_connected(self, error: Exception) -> Exchange:
-        return Exchange(
-            failure=Failure.NO_CONNECTION,
-            error=f"cannot connect to {self._target.name}: {self._cause(error)}",
-        )
 
     def _read(self, response: Response, timeout_s: float) -> Exchange:
         target, exchange = self._target, Exchange(response.status, failure=response.failure)

@@ -78,9 +78,12 @@ class Wire(asyncio.Protocol):
         else:
             self.close()
 
+    def eof_received(self) -> None:
+        self._transport.abort()  # By default it would wait to write the rest of a request that nobody reads.
+
     def connection_lost(self, error: Exception | None) -> None:
         try:
-            if self._response and not error and self._response.runs_to_hang_up():
+            if self._response and self._response.is_ended_by_hang_up(reset=bool(error)):
                 self._response.end()
                 self._finish()
         except zlib.error as broken:
@@ -97,7 +100,9 @@ class Wire(asyncio.Protocol):
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if self._response:
-            self._response.headers.setdefault(name.decode("latin-1").lower(), value.decode("latin-1").strip())
+            self._response.headers.setdefault(
+                name.decode("latin-1").lower(), value.decode(errors="replace").strip()
+            )
 
     def on_headers_complete(self) -> None:
         if not self._response:
